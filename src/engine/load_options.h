@@ -36,6 +36,11 @@ struct LoadOptions {
   // For a server: sequences share one pool of this many tokens, and no longer have a context each. 0 chooses the size,
   // and lets `parallel` be 0, which chooses that too.
   std::optional<int64_t> cache_tokens;
+  graph::CacheType cache_type = graph::CacheType::kF16;
+  std::optional<int> cpu_expert_layers;  // the first layers, whose experts stay on the host. By default as few as fit
+  // Sequences' states that a recurrent or sliding-window cache has room to keep, beside those in use. -1 chooses.
+  int checkpoints = -1;
+  int draft_tokens = 0;  // the most that a step verifies for one sequence
 
   bool enabled(const backends::Lever& lever) const { return !backend.disabled.contains(lever.name); }
 };

@@ -1,17 +1,25 @@
 #include "format/tensor.h"
 
+#include <algorithm>
+
 #include "base/mapped_file.h"
 
 namespace ridge::format {
 
 std::vector<float> Tensor::to_floats() const {
   std::vector<float> values(rows() * columns());
-  quant::info(type).decode(data, values.data(), rows() * columns());
+  for (int64_t index = 0; index < rows(); ++index) {
+    quant::info(type).decode(row(index), values.data() + index * columns(), columns());
+  }
   return values;
 }
 
 void Tensor::release_rows(int64_t first, int64_t count) const {
-  if (mapped) release_mapped_pages(row(first), count * row_bytes());
+  for (const int64_t end = first + count; mapped && first < end;) {
+    const int64_t adjacent = slices.empty() ? end - first : std::min(end - first, shape[1] - first % shape[1]);
+    release_mapped_pages(row(first), adjacent * row_bytes());
+    first += adjacent;
+  }
 }
 
 }  // namespace ridge::format

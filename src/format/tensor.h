@@ -15,7 +15,9 @@ struct Tensor {
   quant::Type type = quant::Type::kF32;
   std::vector<int64_t> shape;       // row length first, as in GGUF
   const std::byte* data = nullptr;  // at any alignment
-  bool mapped = false;              // whether `data` lies in a file mapping
+  bool mapped = false;              // whether the bytes lie in a file mapping
+  // If not empty, `data` is null, and this is where each matrix of a stack of three dimensions starts.
+  std::vector<const std::byte*> slices;
 
   int64_t columns() const { return shape.front(); }
   int64_t rows() const {
@@ -25,7 +27,11 @@ struct Tensor {
   }
   int64_t row_bytes() const { return quant::bytes_for(type, columns()); }
   int64_t bytes() const { return rows() * row_bytes(); }
-  const std::byte* row(int64_t index) const { return data + index * row_bytes(); }
+  const std::byte* row(int64_t index) const {
+    return slices.empty() ? data + index * row_bytes() : slices[index / shape[1]] + index % shape[1] * row_bytes();
+  }
+  // One matrix of a stack, whose rows are adjacent.
+  Tensor slice(int64_t index) const { return {name, type, {shape[0], shape[1]}, row(index * shape[1]), mapped}; }
 
   // Every value, decoded. For small tensors such as norms and biases.
   std::vector<float> to_floats() const;

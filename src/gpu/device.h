@@ -85,6 +85,15 @@ class Device {
   virtual void copy(Address to, Address from, uint64_t bytes) = 0;
   virtual void fill(Address to, uint8_t value, uint64_t bytes) = 0;
 
+  // Uploads from pinned memory beside the queue: it starts once `after` has happened, and then makes `done` happen. A
+  // device with no copy engine queues it like any other.
+  virtual void upload_aside(Address to, const void* from, uint64_t bytes, Event /*after*/, Event done) {
+    upload(to, from, bytes);
+    signal(done);
+  }
+  // Queued: later work waits for an event of upload_aside().
+  virtual void await(Event /*event*/) {}
+
   virtual Module load_module(const ModuleImage& image) = 0;
   virtual Kernel find_kernel(Module module, std::string_view name) = 0;
   virtual KernelAttributes attributes(Kernel kernel) const = 0;

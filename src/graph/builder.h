@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "graph/graph.h"
@@ -25,14 +26,30 @@ class Builder {
 
   Wire embed(Weight table);
   Wire rms_norm(Wire x, const Norm& norm);
+  Wire embed_position(const EmbedPosition& embed);
+  Wire layer_norm(Wire x, const LayerNorm& norm);
+  Wire scale(Wire x, const Scale& scale);
+  Wire activate(Wire x, Activation activation);
+  Wire columns(Wire x, int first, int count);
+  Wire join(Wire a, Wire b);
   Wire add(Wire a, Wire b);
   Wire gate(Wire gate, Wire up, Activation activation);
   Wire linear(Wire x, const Projection& projection);
   // Gives the layer a slot in the graph's cache of this shape. Ignores shape.layers, attention.cache and .slot.
   Wire attention(Wire q, Wire k, Wire v, Attention attention, const Cache& shape);
+  // The same for a cache with latent values.
+  Wire attention(Wire q, Wire k, Attention attention, const Cache& shape);
+  // Attends over the keys and values of `lender`, which one of the two above returned.
+  Wire borrowed_attention(Wire q, Wire lender, Attention attention);
+  Wire head_linear(Wire x, const HeadLinear& heads);
+  Wire experts(Wire x, Wire router_logits, const Experts& experts);
+  // Gives the layer a slot in a recurrent cache. Ignores net.cache and .slot.
+  Wire delta_net(Wire qkv, Wire z, Wire beta, Wire alpha, DeltaNet net);
   Wire select_rows(Wire x);
   // Ends the graph with the logits of `hidden` and their sampling.
-  void output(Wire hidden, const Projection& head);
+  void output(Wire hidden, const Projection& head, const Scale& logit_scale = {});
+  // Ends the graph of an encoder.
+  void output(Wire hidden) { graph_.hidden = hidden.id; }
 
   // Equal rotations become one object, so that a backend builds one table for them.
   std::shared_ptr<const Rope> shared_rope(Rope rope);
@@ -45,6 +62,9 @@ class Builder {
   Wire append(std::string name, Operation operation, std::vector<ValueId> inputs, Value result);
   Value value(Wire x) const { return graph_.values[x.id]; }
   Value same_shape(std::string_view operation, Wire a, Wire b) const;
+
+  // Returns the index of the cache of this shape, and a new slot in it.
+  std::pair<int, int> take_slot(const Cache& shape);
 
   Graph graph_;
   std::vector<std::shared_ptr<const Rope>> ropes_;

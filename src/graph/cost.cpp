@@ -1,6 +1,7 @@
 #include "graph/cost.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "graph/inspect.h"
 
@@ -16,13 +17,32 @@ double attended_keys(double rows, double window) {
   return growing * (growing + 1) / 2 + (rows - growing) * window;
 }
 
-void add_attention(const Attention& attention, const Cache& cache, const StepShape& shape, Cost& cost) {
+// `share` is the part of the step's rows that attend.
+void add_attention(const Attention& attention, const Cache& cache, const StepShape& shape, double share, Cost& cost) {
   for (const auto& [position, rows] : shape.spans) {
     const int64_t first = cache.window == 0 ? 0 : std::max<int64_t>(0, position - cache.window + 1);
-    const double pairs = attended_keys(position + rows, cache.window) - attended_keys(position, cache.window);
-    cost.cache_bytes += 2.0 * (position + rows - first) * cache.kv_heads * cache.head_dim * kCacheValueBytes;
-    cost.flops += 4 * pairs * attention.heads * cache.head_dim;
+    const double pairs = attention.causal
+                             ? attended_keys(position + rows, cache.window) - attended_keys(position, cache.window)
+                             : static_cast<double>(rows * rows);
+    cost.cache_bytes += static_cast<double>(position + rows - first) * token_bytes(cache);
+    cost.flops += 2 * share * pairs * attention.heads * (cache.head_dim + cache.value_dim());
   }
+}
+
+double values_of(Weight weight) { return static_cast<double>(weight->rows() * weight->columns()); }
+
+double experts_flops_per_row(const Experts& experts) {
+  const double expert = 3 * values_of(experts.down.matrix) / static_cast<double>(experts.down.matrix->shape[2]);
+  return 2 * (experts.routing.used * expert + (experts.router ? values_of(experts.router->matrix) : 0));
+}
+
+// The bytes of the experts that no row picks.
+double unread_bytes(const Experts& experts, double rows) {
+  double bytes = 0;
+  for (const Projection& part : {experts.gate, experts.up, experts.down}) {
+    bytes += static_cast<double>(part.matrix->bytes() + (part.bias != nullptr ? part.bias->bytes() : 0));
+  }
+  return bytes * (1 - experts_touched(experts, rows) / static_cast<double>(experts.down.matrix->shape[2]));
 }
 
 double linear_flops_per_row(const Linear& linear) {
@@ -39,15 +59,34 @@ double linear_flops_per_row(const Linear& linear) {
 double flops_per_row(const Graph& graph, const Node& node) {
   if (const auto* linear = std::get_if<Linear>(&node.operation)) return linear_flops_per_row(*linear);
   const double width = node.inputs.empty() ? 0 : graph.values[node.inputs[0]].width;
-  if (std::holds_alternative<RmsNorm>(node.operation)) return kNormFlops * width;
-  if (std::holds_alternative<Add>(node.operation)) return width;
-  if (std::holds_alternative<Gate>(node.operation) || std::holds_alternative<Sample>(node.operation)) {
+  const Operation& operation = node.operation;
+  if (const auto* experts = std::get_if<Experts>(&operation)) return experts_flops_per_row(*experts);
+  if (const auto* heads = std::get_if<HeadLinear>(&operation)) return 2 * values_of(heads->matrices);
+  if (const auto* net = std::get_if<DeltaNet>(&operation)) {
+    // For each number of the state: its decay, and a multiply-add each to read, update and query it.
+    return 7.0 * net->value_heads * net->key_dim * net->value_dim + 2 * values_of(net->convolution);
+  }
+  if (const auto* norm = std::get_if<RmsNorm>(&operation)) return (kNormFlops + (norm->residual ? 1 : 0)) * width;
+  if (std::holds_alternative<LayerNorm>(operation)) return (kNormFlops + 3) * width;
+  if (std::holds_alternative<Add>(operation) || std::holds_alternative<Scale>(operation)) return width;
+  if (std::holds_alternative<Gate>(operation)) return kActivationFlops * graph.values[node.outputs[0]].width;
+  if (std::holds_alternative<Activate>(operation) || std::holds_alternative<Sample>(operation)) {
     return kActivationFlops * width;
   }
   return 0;
 }
 
 }  // namespace
+
+double token_bytes(const Cache& cache) {
+  const quant::TypeInfo& type = quant::info(cache.type == CacheType::kQ8_0 ? quant::Type::kQ8_0 : quant::Type::kF16);
+  return static_cast<double>(cache.token_values()) * type.block_bytes / type.block_values;
+}
+
+double experts_touched(const Experts& experts, double rows) {
+  const auto count = static_cast<double>(experts.down.matrix->shape[2]);
+  return count * (1 - std::pow(1 - experts.routing.used / count, rows));
+}
 
 int64_t StepShape::rows() const {
   int64_t total = 0;
@@ -70,13 +109,17 @@ Cost node_cost(const Graph& graph, const Node& node, const StepShape& shape) {
   for (const auto* values : {&node.inputs, &node.outputs}) {
     for (const ValueId value : *values) cost.activation_bytes += rows * graph.values[value].width * sizeof(float);
   }
-  if (const auto* embed = std::get_if<Embed>(&node.operation)) {
-    cost.weight_bytes = rows * embed->table->row_bytes();
+  if (std::holds_alternative<Embed>(node.operation) || std::holds_alternative<EmbedPosition>(node.operation)) {
+    cost.weight_bytes = rows * weights_of(node).front()->row_bytes();
     return cost;
   }
   for (const Weight weight : weights_of(node)) cost.weight_bytes += weight->bytes();
   if (const auto* attention = std::get_if<Attention>(&node.operation)) {
-    add_attention(*attention, graph.caches[attention->cache], shape, cost);
+    add_attention(*attention, graph.caches[attention->cache], shape, rows / static_cast<double>(shape.rows()), cost);
+  } else if (const auto* experts = std::get_if<Experts>(&node.operation)) {
+    cost.weight_bytes -= unread_bytes(*experts, rows);
+  } else if (const auto* net = std::get_if<DeltaNet>(&node.operation)) {
+    cost.cache_bytes = 2.0 * static_cast<double>(std::ssize(shape.spans) * net->state_values()) * sizeof(float);
   }
   return cost;
 }

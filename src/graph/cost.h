@@ -7,8 +7,14 @@
 
 namespace ridge::graph {
 
-// The fast backends hold keys and values as f16.
+// Of a key's or value's number in a cache of the default type.
 inline constexpr int kCacheValueBytes = 2;
+
+// Of one token's keys and values in one layer, in the cache's type.
+double token_bytes(const Cache& cache);
+
+// How many different experts `rows` rows are expected to pick, if each picks evenly at random.
+double experts_touched(const Experts& experts, double rows);
 
 // All that a step's cost depends on.
 struct StepShape {

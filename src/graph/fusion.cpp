@@ -8,8 +8,6 @@
 namespace ridge::graph {
 namespace {
 
-constexpr size_t kMaxParts = 3;
-
 // Each rule looks at one node and may absorb others, which then are only marked, so that indices hold for a pass.
 class Fuser {
  public:
@@ -41,9 +39,11 @@ class Fuser {
     const Node* first = private_projection(node.inputs[0], node);
     const Node* second = private_projection(node.inputs[1], node);
     if (first == nullptr || second == nullptr || first->inputs != second->inputs) return;
+    if (part(*first).matrix->rows() != part(*second).matrix->rows()) return;
     Linear fused{.parts = {part(*first), part(*second)}, .gate = gate->activation};
     absorbed_[writer_[node.inputs[0]]] = absorbed_[writer_[node.inputs[1]]] = true;
     node.operation = std::move(fused);
+    node.on_host = first->on_host;
     node.inputs = first->inputs;
   }
 
@@ -51,13 +51,39 @@ class Fuser {
     Node& node = graph_.nodes[index];
     if (!std::holds_alternative<Add>(node.operation)) return;
     for (const int side : {1, 0}) {
-      const Node* projection = private_projection(node.inputs[side], node);
-      if (projection == nullptr) continue;
+      const Node* source = private_writer(node.inputs[side], node);
+      std::optional<Operation> fused = source == nullptr ? std::nullopt : with_residual(*source);
+      if (!fused) continue;
       absorbed_[writer_[node.inputs[side]]] = true;
-      node.operation = Linear{.parts = {part(*projection)}, .residual = true};
-      node.inputs = {projection->inputs[0], node.inputs[1 - side]};
+      const ValueId residual = node.inputs[1 - side];
+      node.operation = std::move(*fused);
+      node.on_host = source->on_host;
+      node.inputs = source->inputs;
+      node.inputs.push_back(residual);
       return;
     }
+  }
+
+  void fuse_scale(int index) {
+    Node& node = graph_.nodes[index];
+    const auto* scale = std::get_if<Scale>(&node.operation);
+    const Node* source = scale == nullptr || scale->cap != 0 ? nullptr : private_writer(node.inputs[0], node);
+    const auto* norm = source == nullptr ? nullptr : std::get_if<RmsNorm>(&source->operation);
+    if (norm == nullptr || !norm->residual) return;
+    absorbed_[writer_[node.inputs[0]]] = true;
+    node.operation = RmsNorm{norm->norm, true, norm->scale * scale->factor};
+    node.inputs = source->inputs;
+  }
+
+  void fuse_router(int index) {
+    Node& node = graph_.nodes[index];
+    auto* experts = std::get_if<Experts>(&node.operation);
+    if (experts == nullptr || experts->router || experts->norm) return;
+    const Node* router = private_projection(node.inputs[1], node);
+    if (router == nullptr || router->inputs[0] != node.inputs[0]) return;
+    absorbed_[writer_[node.inputs[1]]] = true;
+    experts->router = part(*router);
+    node.inputs.erase(node.inputs.begin() + 1);
   }
 
   void fuse_siblings(int index) {
@@ -66,8 +92,8 @@ class Fuser {
     auto& parts = std::get<Linear>(node.operation).parts;
     for (const int reader : readers_[node.inputs[0]]) {
       const Node& sibling = graph_.nodes[reader];
-      if (reader <= index || absorbed_[reader] || parts.size() == kMaxParts) continue;
-      if (sibling.device != node.device || !is_plain_projection(sibling)) continue;
+      if (reader <= index || absorbed_[reader] || std::ssize(parts) == kMaxParts) continue;
+      if (sibling.device != node.device || sibling.on_host != node.on_host || !is_plain_projection(sibling)) continue;
       parts.push_back(part(sibling));
       node.outputs.push_back(sibling.outputs[0]);
       node.name += "+" + sibling.name;
@@ -75,17 +101,25 @@ class Fuser {
     }
   }
 
+  // Every reader repeats the norm, which costs less than a pass of its own.
   void fuse_norm(int index) {
-    Node& node = graph_.nodes[index];
-    auto* linear = std::get_if<Linear>(&node.operation);
-    if (linear == nullptr || linear->norm) return;
-    const ValueId input = node.inputs[0];
-    const Node* source = private_writer(input, node);
-    const auto* rms_norm = source == nullptr ? nullptr : std::get_if<RmsNorm>(&source->operation);
-    if (rms_norm == nullptr || rms_norm->norm.gain->columns() != graph_.values[input].width) return;
-    linear->norm = rms_norm->norm;
-    node.inputs[0] = source->inputs[0];
-    absorbed_[writer_[input]] = true;
+    const Node& node = graph_.nodes[index];
+    const auto* rms_norm = std::get_if<RmsNorm>(&node.operation);
+    if (rms_norm == nullptr || rms_norm->residual) return;
+    const ValueId normed = node.outputs[0];
+    const auto can_fold = [&](int reader_index) {
+      Node& reader = graph_.nodes[reader_index];
+      const std::optional<Norm>* norm = norm_of(reader);
+      return norm != nullptr && !*norm && reader.device == node.device && reader.inputs[0] == normed &&
+             std::ranges::count(reader.inputs, normed) == 1;
+    };
+    if (is_result(graph_, normed) || rms_norm->norm.gain->columns() != graph_.values[normed].width) return;
+    if (readers_[normed].empty() || !std::ranges::all_of(readers_[normed], can_fold)) return;
+    for (const int reader : readers_[normed]) {
+      *norm_of(graph_.nodes[reader]) = rms_norm->norm;
+      graph_.nodes[reader].inputs[0] = node.inputs[0];
+    }
+    absorbed_[index] = true;
   }
 
   Graph finish() && {
@@ -97,6 +131,27 @@ class Fuser {
   static bool is_plain_projection(const Node& node) {
     const auto* linear = std::get_if<Linear>(&node.operation);
     return linear != nullptr && linear->parts.size() == 1 && !linear->norm && !linear->residual;
+  }
+
+  // The node's operation with a residual as one more input, if it can take one.
+  static std::optional<Operation> with_residual(const Node& node) {
+    if (is_plain_projection(node)) return Linear{.parts = {part(node)}, .residual = true};
+    if (const auto* norm = std::get_if<RmsNorm>(&node.operation); norm != nullptr && !norm->residual) {
+      return RmsNorm{norm->norm, true};
+    }
+    if (const auto* experts = std::get_if<Experts>(&node.operation); experts != nullptr && !experts->residual) {
+      Experts fused = *experts;
+      fused.residual = true;
+      return fused;
+    }
+    return std::nullopt;
+  }
+
+  // Null for an operation that cannot normalise its input.
+  static std::optional<Norm>* norm_of(Node& node) {
+    if (auto* linear = std::get_if<Linear>(&node.operation)) return &linear->norm;
+    if (auto* experts = std::get_if<Experts>(&node.operation)) return &experts->norm;
+    return nullptr;
   }
 
   static Projection part(const Node& node) { return std::get<Linear>(node.operation).parts[0]; }
@@ -119,16 +174,18 @@ class Fuser {
   std::vector<bool> absorbed_;
 };
 
+// Whether the node can run on any subset of a step's rows, and leaves nothing behind for later steps.
 bool is_row_wise(const Node& node) {
-  return std::holds_alternative<RmsNorm>(node.operation) || std::holds_alternative<Add>(node.operation) ||
-         std::holds_alternative<Gate>(node.operation) || std::holds_alternative<Linear>(node.operation);
+  if (const auto* attention = std::get_if<Attention>(&node.operation)) return attention->borrows;
+  return !node.inputs.empty() && !std::holds_alternative<DeltaNet>(node.operation);
 }
 
 }  // namespace
 
 Graph fuse(const Graph& graph) {
   Fuser fuser(graph);
-  for (const Fuser::Rule rule : {&Fuser::fuse_gate, &Fuser::fuse_residual, &Fuser::fuse_siblings, &Fuser::fuse_norm}) {
+  for (const Fuser::Rule rule : {&Fuser::fuse_gate, &Fuser::fuse_router, &Fuser::fuse_residual, &Fuser::fuse_scale,
+                                 &Fuser::fuse_siblings, &Fuser::fuse_norm}) {
     fuser.apply(rule);
   }
   return std::move(fuser).finish();

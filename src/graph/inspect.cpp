@@ -22,7 +22,24 @@ std::vector<Weight> weights_of(const Node& node) {
   } else if (const auto* attention = std::get_if<Attention>(&node.operation)) {
     add_norm(attention->query_norm);
     add_norm(attention->key_norm);
+    add_norm(attention->value_norm);
+    weights.push_back(attention->sinks);
+  } else if (const auto* positions = std::get_if<EmbedPosition>(&node.operation)) {
+    weights = {positions->table};
+  } else if (const auto* layer_norm = std::get_if<LayerNorm>(&node.operation)) {
+    weights = {layer_norm->norm.gain, layer_norm->bias};
+  } else if (const auto* heads = std::get_if<HeadLinear>(&node.operation)) {
+    weights = {heads->matrices};
+  } else if (const auto* experts = std::get_if<Experts>(&node.operation)) {
+    weights = {experts->routing.expert_scales, experts->routing.choice_bias};
+    add_norm(experts->norm);
+    for (const Projection& part : {experts->router.value_or(Projection{}), experts->gate, experts->up, experts->down}) {
+      weights.insert(weights.end(), {part.matrix, part.bias});
+    }
+  } else if (const auto* delta = std::get_if<DeltaNet>(&node.operation)) {
+    weights = {delta->convolution, delta->decay, delta->alpha_bias, delta->norm.gain};
   }
+  std::erase(weights, nullptr);
   return weights;
 }
 

@@ -1,13 +1,17 @@
 #include "graph/segments.h"
 
+#include <algorithm>
+#include <map>
+#include <span>
+
 #include "base/error.h"
 #include "graph/inspect.h"
 
 namespace ridge::graph {
 namespace {
 
-// The value that is written before node `cut` and read from it on.
-ValueId crossing_value(const Graph& graph, const std::vector<std::vector<int>>& readers, int cut) {
+// The values that are written before node `cut` and read from it on.
+std::vector<ValueId> crossing_values(const Graph& graph, const std::vector<std::vector<int>>& readers, int cut) {
   std::vector<ValueId> crossing;
   for (int index = 0; index < cut; ++index) {
     for (const ValueId value : graph.nodes[index].outputs) {
@@ -16,19 +20,49 @@ ValueId crossing_value(const Graph& graph, const std::vector<std::vector<int>>& 
       }
     }
   }
-  if (crossing.size() != 1 || graph.values[crossing[0]].rows != Rows::kTokens) {
-    throw InputError("cannot change devices before {}: {} values cross there, and only one over token rows may",
+  const auto over_tokens = [&](ValueId value) { return graph.values[value].rows == Rows::kTokens; };
+  if (crossing.empty() || !std::ranges::all_of(crossing, over_tokens)) {
+    throw InputError("cannot change devices before {}: {} values cross there, and only those over token rows may",
                      graph.nodes[cut].name, crossing.size());
   }
-  return crossing[0];
+  return crossing;
+}
+
+ValueId add_value(Graph& graph, int width) {
+  graph.values.push_back({width, Rows::kTokens});
+  return static_cast<ValueId>(graph.values.size()) - 1;
+}
+
+// Several values travel side by side, as one.
+void connect(Graph& from, Graph& to, const std::vector<ValueId>& crossing, const Node& first) {
+  from.carry = crossing[0];
+  for (const ValueId value : std::span(crossing).subspan(1)) {
+    const ValueId joined = add_value(from, from.values[*from.carry].width + from.values[value].width);
+    from.nodes.push_back({first.name + ".send", Join{}, {*from.carry, value}, {joined}, from.nodes.back().device});
+    from.carry = joined;
+  }
+  const ValueId received = crossing.size() == 1 ? crossing[0] : add_value(to, from.values[*from.carry].width);
+  to.nodes.push_back({first.name + ".receive", Receive{}, {}, {received}, first.device});
+  for (int column = 0; const ValueId value : crossing) {
+    if (value != received)
+      to.nodes.push_back({first.name + ".part", Columns{column}, {received}, {value}, first.device});
+    column += to.values[value].width;
+  }
 }
 
 void renumber_slots(Graph& graph) {
   for (Cache& cache : graph.caches) cache.layers = 0;
+  std::map<std::pair<int, int>, int> renumbered;
   for (Node& node : graph.nodes) {
-    if (auto* attention = std::get_if<Attention>(&node.operation)) {
-      attention->slot = graph.caches[attention->cache].layers++;
+    if (auto* net = std::get_if<DeltaNet>(&node.operation)) net->slot = graph.caches[net->cache].layers++;
+    auto* attention = std::get_if<Attention>(&node.operation);
+    if (attention == nullptr) continue;
+    const std::pair slot(attention->cache, attention->slot);
+    if (!attention->borrows) renumbered[slot] = graph.caches[attention->cache].layers++;
+    if (!renumbered.contains(slot)) {
+      throw InputError("{} reads the keys of an earlier layer, so both must be on one device", node.name);
     }
+    attention->slot = renumbered[slot];
   }
 }
 
@@ -41,11 +75,7 @@ std::vector<Segment> split_by_device(const Graph& graph) {
     const Node& node = graph.nodes[index];
     if (segments.empty() || segments.back().device != node.device) {
       Graph next{graph.values, {}, graph.caches, graph.hidden, graph.logits, graph.carry};
-      if (!segments.empty()) {
-        const ValueId carry = crossing_value(graph, readers, index);
-        segments.back().graph.carry = carry;
-        next.nodes.push_back({node.name + ".receive", Receive{}, {}, {carry}, node.device});
-      }
+      if (!segments.empty()) connect(segments.back().graph, next, crossing_values(graph, readers, index), node);
       segments.push_back({node.device, std::move(next)});
     }
     segments.back().graph.nodes.push_back(node);

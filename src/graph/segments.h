@@ -12,8 +12,8 @@ struct Segment {
   Graph graph;
 };
 
-// Cuts a graph wherever Node::device changes. One value over token rows may cross each cut: it is the carry of the
-// segment before, and a Receive starts the segment after. Any other cut is an InputError.
+// Cuts a graph wherever Node::device changes. The values that cross a cut are the carry of the segment before, and a
+// Receive starts the segment after. It is an InputError if they are over output rows, or if borrowed keys cross.
 // Every segment lists all the caches under their old indices, so that one page table serves them all. Each counts
 // only the segment's own layers, which may be none.
 std::vector<Segment> split_by_device(const Graph& graph);

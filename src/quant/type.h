@@ -17,10 +17,22 @@ enum class Type : uint32_t {
   kQ5_0 = 6,
   kQ5_1 = 7,
   kQ8_0 = 8,
+  kQ2_K = 10,
+  kQ3_K = 11,
   kQ4_K = 12,
   kQ5_K = 13,
   kQ6_K = 14,
+  kIQ2_XXS = 16,
+  kIQ2_XS = 17,
+  kIQ3_XXS = 18,
+  kIQ1_S = 19,
+  kIQ4_NL = 20,
+  kIQ3_S = 21,
+  kIQ2_S = 22,
+  kIQ4_XS = 23,
+  kIQ1_M = 29,
   kBF16 = 30,
+  kMXFP4 = 39,
 };
 
 struct TypeInfo {
@@ -31,6 +43,8 @@ struct TypeInfo {
   // Both take a whole number of blocks, at any alignment.
   void (*decode)(const std::byte* blocks, float* values, int64_t count);
   void (*encode)(const float* values, std::byte* blocks, int64_t count);
+  // The same, with each value's squared error weighted by its importance. Null for a type that has no choice to make.
+  void (*encode_weighted)(const float* values, const float* importance, std::byte* blocks, int64_t count) = nullptr;
 };
 
 std::span<const TypeInfo> all_types();

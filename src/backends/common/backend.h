@@ -18,6 +18,8 @@ namespace ridge::backends {
 // Sees each output of each node as it is computed: [rows][width].
 using Observer = std::function<void(const graph::Node& node, int output, std::span<const float> values)>;
 
+inline constexpr int kMaxGeneratedRows = 16;  // in one span of a step with Step::generated
+
 // The largest step and cache that a program must serve. Its memory never grows past what these need.
 struct ProgramOptions {
   int max_rows = 512;
@@ -77,6 +79,7 @@ struct MemoryNeed {
   uint64_t weights = 0;
   uint64_t work = 0;
   std::vector<uint64_t> page_bytes;  // one page of each cache
+  uint64_t host = 0;                 // that a GPU takes of the host's memory, for Node::on_host
 };
 
 // An optimisation that `--disable NAME` turns off.
@@ -90,6 +93,7 @@ using LeverSet = std::set<std::string, std::less<>>;
 struct BackendOptions {
   int threads = 0;  // 0 takes the default
   LeverSet disabled;
+  uint64_t gpu_memory = 0;  // the most of a card's memory to use; 0 for all that is free
 };
 
 // A place where graphs run. It outlives the programs that it loads.

@@ -13,7 +13,9 @@ struct Span {
   int32_t rows = 0;
   // pages[cache][p / kPageTokens] holds position p, for every p below position + rows. A page that has left the
   // sliding window of every row is -1. A page's slots from position + rows on may hold anything, NaN too.
+  // A recurrent cache has one page, at index 0.
   std::vector<std::vector<int32_t>> pages;
+  int32_t second_segment = INT32_MAX;  // the position at which the second text of an encoder's pair starts
 };
 
 // Changes one token's logit before the filters: adds `bias`, divides by `repeat` if the sum is positive and else
@@ -61,7 +63,7 @@ struct Step {
   std::vector<float> carry;  // [rows][width], for a graph that starts with Receive
   // The step stops before it samples, and Program::sample() brings the masks and adjustments.
   bool sample_later = false;
-  // Every span is one row, whose token the model generated. See Traits::generated_rows_differ.
+  // Every row holds a token that the model generated, or a draft of one. See Traits::generated_rows_differ.
   bool generated = false;
 };
 

@@ -40,7 +40,16 @@ StepValidator::StepValidator(const graph::Graph& graph, const ProgramOptions& op
                      caches_.size(), options.pages.size());
   }
   for (const graph::Node& node : graph.nodes) {
-    if (const auto* embed = std::get_if<graph::Embed>(&node.operation)) embedded_tokens_ = embed->table->rows();
+    if (const auto* embed = std::get_if<graph::Embed>(&node.operation)) {
+      embedded_tokens_ = std::min(embedded_tokens_ == 0 ? INT64_MAX : embedded_tokens_, embed->table->rows());
+    }
+    if (const auto* embed = std::get_if<graph::EmbedPosition>(&node.operation)) {
+      const int rows = embed->by_segment ? 2 : options.max_context;
+      if (embed->table->rows() < rows) {
+        throw InputError("{} has {} rows, and {} are needed", embed->table->name, embed->table->rows(), rows);
+      }
+    }
+    if (const auto* attention = std::get_if<graph::Attention>(&node.operation)) whole_sequences_ |= !attention->causal;
     if (std::holds_alternative<graph::Receive>(node.operation)) received_width_ = graph.values[node.outputs[0]].width;
     if (std::holds_alternative<graph::Sample>(node.operation)) vocabulary_ = graph.values[node.inputs[0]].width;
   }
@@ -54,12 +63,14 @@ void StepValidator::check(const Step& step) {
   int64_t span_rows = 0;
   for (const Span& span : step.spans) {
     check_span(span);
+    if (step.generated) check_count("generated rows in a span", span.rows, 1, kMaxGeneratedRows);
+    if (whole_sequences_ && span.position != 0) {
+      throw InputError("an encoder reads a sequence in one step, and a span starts at position {}", span.position);
+    }
     span_rows += span.rows;
   }
   if (span_rows != rows) throw InputError("a step's spans cover {} rows, and it has {} tokens", span_rows, rows);
-  if (step.generated && std::ssize(step.spans) != rows) {
-    throw InputError("a step of generated tokens has {} rows in {} spans", rows, step.spans.size());
-  }
+
   if (received_width_ != 0 && std::ssize(step.carry) != rows * received_width_) {
     throw InputError("a step carries {} values for {} rows of {}", step.carry.size(), rows, received_width_);
   }

@@ -34,6 +34,7 @@ class StepValidator {
   int64_t received_width_ = 0;
   bool has_logits_ = false;
   bool has_hidden_ = false;
+  bool whole_sequences_ = false;
   int64_t previous_outputs_ = 0;
 };
 

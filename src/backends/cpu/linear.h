@@ -27,7 +27,7 @@ struct DecodedNorm {
 // of panels. A single thread computes each output whole, so the thread count never shows in a result.
 class LinearNode {
  public:
-  static constexpr int kMaxParts = 3;
+  static constexpr int kMaxParts = graph::kMaxParts;
 
   struct Operands {
     int rows = 0;

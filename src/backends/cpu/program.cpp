@@ -170,6 +170,11 @@ class CpuProgram final : public Program, public TimedProgram {
     };
   }
 
+  template <class Operation>
+  Runner bind(const Operation& /*operation*/, const Node& node) {
+    throw InputError("the CPU backend cannot run {}", node.name);
+  }
+
   Runner bind(const graph::Embed& embed, const Node& node) {
     return by_row(node, [this, &embed](int64_t row, float* out, int thread) {
       const int32_t token = step_->tokens[row];

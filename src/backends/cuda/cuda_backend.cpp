@@ -1,4 +1,5 @@
 #include "backends/cuda/cuda_backend.h"
+#include "backends/cuda/kernels/row_parameters.h"
 
 #include <algorithm>
 #include <cstdlib>

@@ -1,4 +1,6 @@
 #include "backends/cuda/describe.h"
+#include "backends/cuda/kernels/attention_parameters.h"
+#include "backends/cuda/kernels/matrix_parameters.h"
 
 #include "backends/cuda/kernels/parameters.h"
 #include "base/error.h"

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "backends/cuda/card.h"
-#include "backends/cuda/kernels/parameters.h"
+#include "backends/cuda/kernels/matrix_parameters.h"
 
 // Chooses how a Linear is spread over the card, from its shapes and the card's limits alone.
 namespace ridge::backends::cuda {

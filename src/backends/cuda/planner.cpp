@@ -1,4 +1,6 @@
 #include "backends/cuda/planner.h"
+#include "backends/cuda/kernels/row_parameters.h"
+#include "backends/cuda/kernels/sample_parameters.h"
 
 #include <algorithm>
 

@@ -7,6 +7,7 @@
 #include "backends/cuda/step_data.h"
 #include "backends/cuda/weights.h"
 #include "backends/cuda/workspace.h"
+#include "base/error.h"
 
 namespace ridge::backends::cuda {
 
@@ -19,6 +20,10 @@ class Planner {
   std::vector<KernelLaunch> plan() &&;
 
  private:
+  template <class Operation>
+  void add(const Operation& /*operation*/, const graph::Node& node) {
+    throw InputError("the CUDA backend cannot run {}", node.name);
+  }
   void add(const graph::Embed& embed, const graph::Node& node);
   void add(const graph::Receive& receive, const graph::Node& node);
   void add(const graph::RmsNorm& norm, const graph::Node& node);

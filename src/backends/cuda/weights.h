@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "backends/cuda/card.h"
-#include "backends/cuda/kernels/parameters.h"
+#include "backends/cuda/kernels/matrix_parameters.h"
 #include "base/progress.h"
 #include "gpu/resources.h"
 #include "graph/graph.h"

@@ -1,4 +1,6 @@
 #include "backends/cuda/workspace.h"
+#include "backends/cuda/kernels/matrix_parameters.h"
+#include "backends/cuda/kernels/sample_parameters.h"
 
 #include <algorithm>
 #include <bit>

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backends/common/backend.h"
+#include "backends/cuda/kernels/attention_parameters.h"
 #include "backends/cuda/kernels/parameters.h"
 #include "backends/cuda/step_data.h"
 #include "base/arithmetic.h"

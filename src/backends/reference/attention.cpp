@@ -2,78 +2,118 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 namespace ridge::backends::reference {
+namespace {
 
 using graph::kPageTokens;
 
-int64_t AttentionCache::page_values(const graph::Cache& shape) {
-  if (shape.kind == graph::CacheKind::kRecurrent) return shape.layers * shape.state_values;
-  return int64_t{shape.layers} * kPageTokens * 2 * shape.kv_heads * shape.head_dim;
-}
+struct Place {
+  const Span* span;
+  int position;
+};
 
-std::span<float> AttentionCache::page(int32_t id) {
-  pages_[id].resize(page_values(shape_), std::numeric_limits<float>::quiet_NaN());
-  return pages_[id];
-}
-
-std::span<float> AttentionCache::entry(const graph::Attention& attention, const Span& span, int position) {
-  const int64_t size = int64_t{2} * shape_.kv_heads * shape_.head_dim;
-  std::vector<float>& page = pages_[span.pages[attention.cache][position / kPageTokens]];
-  return std::span(page).subspan((attention.slot * kPageTokens + position % kPageTokens) * size, size);
-}
-
-// Replaces the query with the head's result.
-void AttentionCache::attend_head(const graph::Attention& attention, const Span& span, int position, int head,
-                                 std::span<float> query) {
-  const int size = shape_.head_dim;
-  const int kv_head = head / (attention.heads / shape_.kv_heads);
-  const int first = shape_.window == 0 ? 0 : std::max(0, position - shape_.window + 1);
-  std::vector<double> scores;
-  for (int past = first; past <= position; ++past) {
-    scores.push_back(attention.scale * dot(query, entry(attention, span, past).subspan(kv_head * size, size)));
+std::vector<Place> places_of(const Step& step, graph::Rows rows) {
+  std::vector<Place> places;
+  for (const Span& span : step.spans) {
+    for (int i = 0; i < span.rows; ++i) places.push_back({&span, span.position + i});
   }
-  const double largest = std::ranges::max(scores);
-  std::vector<double> sum(size);
-  double total = 0;
-  for (int past = first; past <= position; ++past) {
+  if (rows == graph::Rows::kTokens) return places;
+  std::vector<Place> selected(step.outputs.size());
+  std::ranges::transform(step.outputs, selected.begin(), [&](const Output& output) { return places[output.row]; });
+  return selected;
+}
+
+// A position's keys and then its values, for every KV head.
+std::span<float> entry(const graph::Attention& attention, const Span& span, int position, PagePool& cache) {
+  const int64_t size = cache.shape().token_values();
+  return cache.layer(span.pages[attention.cache][position / kPageTokens], attention.slot)
+      .subspan(position % kPageTokens * size, size);
+}
+
+int first_visible(const graph::Cache& shape, int position) {
+  return shape.window == 0 ? 0 : std::max(0, position - shape.window + 1);
+}
+
+void prepare_head(std::span<float> head, const std::optional<graph::Norm>& norm, const graph::Rope* rope,
+                  int position) {
+  if (norm) {
+    Matrix normed(1, norm->gain->columns());
+    std::ranges::copy(head.first(normed.width), normed.values.begin());
+    std::ranges::copy(rms_norm(std::move(normed), *norm).values, head.begin());
+  }
+  if (rope != nullptr) rotate(head, *rope, position);
+}
+
+std::vector<double> attend_head(const graph::Attention& attention, const Place& place, int head,
+                                std::span<const float> query, double sink, PagePool& cache) {
+  const graph::Cache& shape = cache.shape();
+  const int size = shape.head_dim;
+  const int kv_head = head / (attention.heads / shape.kv_heads);
+  const int value_head = (shape.latent_values != 0 ? 0 : shape.kv_heads) + kv_head;
+  const int first = first_visible(shape, place.position);
+  const int last = attention.causal ? place.position : place.span->rows - 1;
+  const int periods = place.position / attention.growth_period;
+  const double scale = attention.scale * (1 + attention.growth * std::log1p(periods));
+  std::vector<double> scores;
+  for (int past = first; past <= last; ++past) {
+    scores.push_back(scale * dot(query, entry(attention, *place.span, past, cache).subspan(kv_head * size, size)));
+  }
+  const double largest = std::max(std::ranges::max(scores), sink);
+  std::vector<double> sum(shape.value_dim());
+  double total = std::exp(sink - largest);
+  for (int past = first; past <= last; ++past) {
     const double weight = std::exp(scores[past - first] - largest);
-    const auto value = entry(attention, span, past).subspan((shape_.kv_heads + kv_head) * size, size);
-    for (int i = 0; i < size; ++i) sum[i] += weight * value[i];
+    const auto value = entry(attention, *place.span, past, cache).subspan(value_head * size, size);
+    for (size_t i = 0; i < sum.size(); ++i) sum[i] += weight * value[i];
     total += weight;
   }
-  for (int i = 0; i < size; ++i) query[i] = static_cast<float>(sum[i] / total);
+  for (double& value : sum) value /= total;
+  return sum;
 }
 
-Matrix AttentionCache::attend(const graph::Attention& attention, Matrix q, Matrix k, const Matrix& v,
-                              std::span<const Span> spans, ThreadPool& pool) {
-  if (attention.query_norm) q = rms_norm(std::move(q), *attention.query_norm);
-  if (attention.key_norm) k = rms_norm(std::move(k), *attention.key_norm);
-  const int size = shape_.head_dim;
-  int64_t first_row = 0;
-  for (const Span& span : spans) {
-    for (const int32_t page : span.pages[attention.cache]) {
-      if (page < 0 || page >= std::ssize(pages_)) continue;
-      pages_[page].resize(page_values(shape_), std::numeric_limits<float>::quiet_NaN());
+}  // namespace
+
+void store(const graph::Attention& attention, Matrix k, Matrix v, const Step& step, PagePool& cache) {
+  const int size = cache.shape().head_dim;
+  if (attention.value_norm) v = rms_norm(std::move(v), *attention.value_norm);
+  for (int64_t row = 0; const auto& [span, position] : places_of(step, graph::Rows::kTokens)) {
+    for (int64_t start = 0; start < k.width; start += size) {
+      prepare_head(k.row(row).subspan(start, size), attention.key_norm, attention.rope.get(), position);
     }
-    for (int i = 0; i < span.rows; ++i) {
-      for (const std::span<float> row : {q.row(first_row + i), k.row(first_row + i)}) {
-        for (size_t start = 0; attention.rope && start < row.size(); start += size) {
-          rotate(row.subspan(start, size), *attention.rope, span.position + i);
-        }
-      }
-      const std::span<float> stored = entry(attention, span, span.position + i);
-      std::ranges::copy(v.row(first_row + i), std::ranges::copy(k.row(first_row + i), stored.begin()).out);
-    }
-    pool.for_each(int64_t{span.rows} * attention.heads, [&](int64_t task, int) {
-      const auto i = static_cast<int>(task / attention.heads);
-      const auto head = static_cast<int>(task % attention.heads);
-      attend_head(attention, span, span.position + i, head, q.row(first_row + i).subspan(head * size, size));
-    });
-    first_row += span.rows;
+    const auto values = std::ranges::copy(k.row(row), entry(attention, *span, position, cache).begin()).out;
+    if (cache.shape().latent_values == 0) std::ranges::copy(v.row(row), values);
+    ++row;
   }
-  return q;
+}
+
+Matrix attend(const graph::Attention& attention, const Matrix& q, graph::Rows rows, const Step& step, PagePool& cache,
+              ThreadPool& pool) {
+  const graph::Cache& shape = cache.shape();
+  for (const Span& span : step.spans) {
+    const int last_page = (span.position + span.rows - 1) / kPageTokens;
+    for (int page = first_visible(shape, span.position) / kPageTokens; page <= last_page; ++page) {
+      cache.page(span.pages[attention.cache][page]);
+    }
+  }
+  const std::vector<Place> places = places_of(step, rows);
+  const std::vector<float> sinks =
+      attention.sinks != nullptr ? attention.sinks->to_floats() : std::vector<float>(attention.heads, -INFINITY);
+  const int64_t q_head = q.width / attention.heads;
+  Matrix y(q.rows, int64_t{attention.heads} * shape.value_dim());
+  pool.for_each(q.rows * attention.heads, [&](int64_t task, int) {
+    const int64_t row = task / attention.heads;
+    const auto head = static_cast<int>(task % attention.heads);
+    const std::span<const float> given = q.row(row).subspan(head * q_head, q_head);
+    std::vector<float> query(given.begin(), given.begin() + shape.head_dim);
+    prepare_head(query, attention.query_norm, attention.rope.get(), places[row].position);
+    const std::vector<double> blend = attend_head(attention, places[row], head, query, sinks[head], cache);
+    for (size_t i = 0; i < blend.size(); ++i) {
+      const double gate = attention.gated ? activate(given[shape.head_dim + i], graph::Activation::kSigmoid) : 1;
+      y.row(row)[head * blend.size() + i] = static_cast<float>(blend[i] * gate);
+    }
+  });
+  return y;
 }
 
 }  // namespace ridge::backends::reference

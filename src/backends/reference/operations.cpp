@@ -11,11 +11,6 @@
 namespace ridge::backends::reference {
 namespace {
 
-double activate(double x, graph::Activation activation) {
-  if (activation == graph::Activation::kSilu) return x / (1 + std::exp(-x));
-  return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
-}
-
 // The lowest logit that the filters keep. `sorted` holds the allowed finite logits, largest first.
 double lowest_kept(std::vector<double> sorted, const Sampling& sampling) {
   const double largest = sorted.front();
@@ -61,6 +56,34 @@ double dot(std::span<const float> a, std::span<const float> b) {
   return total;
 }
 
+double activate(double x, graph::Activation activation) {
+  switch (activation) {
+    case graph::Activation::kSilu:
+      return x / (1 + std::exp(-x));
+    case graph::Activation::kGeluTanh:
+      return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+    case graph::Activation::kGelu:
+      return x / 2 * (1 + std::erf(x / std::numbers::sqrt2));
+    case graph::Activation::kSigmoid:
+      return 1 / (1 + std::exp(-x));
+    case graph::Activation::kTanh:
+      return std::tanh(x);
+    case graph::Activation::kClampedSwish:
+      break;
+  }
+  return std::min(x, 7.0) / (1 + std::exp(-1.702 * std::min(x, 7.0)));
+}
+
+Matrix embed_position(const graph::EmbedPosition& embedding, std::span<const Span> spans) {
+  std::vector<int32_t> rows;
+  for (const Span& span : spans) {
+    for (int32_t position = span.position; position < span.position + span.rows; ++position) {
+      rows.push_back(embedding.by_segment ? static_cast<int32_t>(position >= span.second_segment) : position);
+    }
+  }
+  return embed(embedding.table, rows);
+}
+
 Matrix embed(graph::Weight table, std::span<const int32_t> tokens) {
   Matrix x(std::ssize(tokens), table->columns());
   for (int64_t row = 0; row < x.rows; ++row) {
@@ -79,16 +102,60 @@ Matrix rms_norm(Matrix x, const graph::Norm& norm) {
   return x;
 }
 
+Matrix layer_norm(Matrix x, const graph::LayerNorm& norm) {
+  const std::vector<float> gain = norm.norm.gain->to_floats();
+  const std::vector<float> bias = norm.bias != nullptr ? norm.bias->to_floats() : std::vector<float>(x.width);
+  for (int64_t index = 0; index < x.rows; ++index) {
+    const std::span<float> row = x.row(index);
+    const double mean = std::accumulate(row.begin(), row.end(), 0.0) / x.width;
+    double variance = 0;
+    for (const float value : row) variance += (value - mean) * (value - mean) / x.width;
+    for (int64_t i = 0; i < x.width; ++i) {
+      row[i] = static_cast<float>((row[i] - mean) / std::sqrt(variance + norm.norm.epsilon) * gain[i] + bias[i]);
+    }
+  }
+  return x;
+}
+
+Matrix scale(Matrix x, const graph::Scale& scale) {
+  for (float& value : x.values) {
+    const double scaled = double{value} * scale.factor;
+    value = static_cast<float>(scale.cap == 0 ? scaled : scale.cap * std::tanh(scaled / scale.cap));
+  }
+  return x;
+}
+
+Matrix activate(Matrix x, graph::Activation activation) {
+  for (float& value : x.values) value = static_cast<float>(activate(value, activation));
+  return x;
+}
+
+Matrix columns(const Matrix& x, int64_t first, int64_t count) {
+  Matrix y(x.rows, count);
+  for (int64_t row = 0; row < x.rows; ++row) std::ranges::copy(x.row(row).subspan(first, count), y.row(row).begin());
+  return y;
+}
+
+Matrix join(const Matrix& a, const Matrix& b) {
+  Matrix y(a.rows, a.width + b.width);
+  for (int64_t row = 0; row < y.rows; ++row) {
+    std::ranges::copy(b.row(row), std::ranges::copy(a.row(row), y.row(row).begin()).out);
+  }
+  return y;
+}
+
 Matrix add(Matrix a, const Matrix& b) {
   for (size_t i = 0; i < a.values.size(); ++i) a.values[i] += b.values[i];
   return a;
 }
 
-Matrix gate(Matrix gates, const Matrix& up, graph::Activation activation) {
-  for (size_t i = 0; i < gates.values.size(); ++i) {
-    gates.values[i] = static_cast<float>(activate(gates.values[i], activation) * up.values[i]);
+Matrix gate(const Matrix& gates, Matrix up, graph::Activation activation) {
+  for (int64_t i = 0; i < std::ssize(up.values); ++i) {
+    const double value = up.values[i];
+    const double factor = activation == graph::Activation::kClampedSwish ? std::clamp(value, -7.0, 7.0) + 1 : value;
+    up.values[i] = static_cast<float>(activate(gates.values[gates.width == 1 ? i / up.width : i], activation) * factor);
   }
-  return gates;
+  return up;
 }
 
 Matrix project(const Matrix& x, const graph::Projection& projection, ThreadPool& pool) {
@@ -109,6 +176,17 @@ Matrix project(const Matrix& x, const graph::Projection& projection, ThreadPool&
   return y;
 }
 
+Matrix project_heads(const Matrix& x, const graph::HeadLinear& heads, ThreadPool& pool) {
+  const int64_t inputs = heads.matrices->columns();
+  Matrix y(x.rows, 0);
+  for (int64_t head = 0; head < heads.matrices->shape[2]; ++head) {
+    const format::Tensor matrix = heads.matrices->slice(head);
+    const int64_t first = head * (inputs + heads.passed);
+    y = join(y, join(project(columns(x, first, inputs), {&matrix}, pool), columns(x, first + inputs, heads.passed)));
+  }
+  return y;
+}
+
 Matrix select_rows(const Matrix& x, std::span<const Output> outputs) {
   Matrix y(std::ssize(outputs), x.width);
   for (int64_t row = 0; row < y.rows; ++row) std::ranges::copy(x.row(outputs[row].row), y.row(row).begin());
@@ -116,6 +194,7 @@ Matrix select_rows(const Matrix& x, std::span<const Output> outputs) {
 }
 
 void rotate(std::span<float> head, const graph::Rope& rope, int position) {
+  head = head.subspan(rope.first_column);
   const size_t pairs = rope.frequencies.size();
   const bool adjacent = rope.pairs == graph::RopePairs::kAdjacent;
   for (size_t i = 0; i < pairs; ++i) {

@@ -5,6 +5,8 @@
 
 #include "backends/common/validate.h"
 #include "backends/reference/attention.h"
+#include "backends/reference/delta_net.h"
+#include "backends/reference/experts.h"
 #include "base/error.h"
 #include "base/host_memory.h"
 #include "graph/inspect.h"
@@ -68,7 +70,7 @@ class ReferenceProgram final : public Program {
   }
 
   uint64_t page_bytes(int cache) const override {
-    return AttentionCache::page_values(graph_.caches.at(cache)) * sizeof(float);
+    return PagePool::page_values(graph_.caches.at(cache)) * sizeof(float);
   }
 
   void read_page(int cache, int32_t page, std::span<std::byte> to) override {
@@ -86,12 +88,29 @@ class ReferenceProgram final : public Program {
     const auto in = [&](int index) -> const Matrix& { return values_[node.inputs[index]]; };
     const graph::Operation& operation = node.operation;
     if (const auto* op = std::get_if<graph::Embed>(&operation)) return {embed(op->table, resolve(step.tokens))};
-    if (const auto* op = std::get_if<graph::RmsNorm>(&operation)) return {rms_norm(in(0), op->norm)};
+    if (const auto* op = std::get_if<graph::EmbedPosition>(&operation)) return {embed_position(*op, step.spans)};
+    if (const auto* op = std::get_if<graph::RmsNorm>(&operation)) {
+      Matrix normed = rms_norm(in(0), op->norm);
+      return {op->residual ? scale(add(std::move(normed), in(1)), {op->scale}) : normed};
+    }
+    if (const auto* op = std::get_if<graph::LayerNorm>(&operation)) return {layer_norm(in(0), *op)};
+    if (const auto* op = std::get_if<graph::Scale>(&operation)) return {scale(in(0), *op)};
+    if (const auto* op = std::get_if<graph::Activate>(&operation)) return {activate(in(0), op->activation)};
+    if (const auto* op = std::get_if<graph::Columns>(&operation)) {
+      return {columns(in(0), op->first, graph_.values[node.outputs[0]].width)};
+    }
     if (const auto* op = std::get_if<graph::Gate>(&operation)) return {gate(in(0), in(1), op->activation)};
     if (const auto* op = std::get_if<graph::Linear>(&operation)) return linear(*op, node);
+    if (const auto* op = std::get_if<graph::HeadLinear>(&operation)) return {project_heads(in(0), *op, pool_)};
+    if (const auto* op = std::get_if<graph::Experts>(&operation)) return {experts(*op, node)};
     if (const auto* op = std::get_if<graph::Attention>(&operation)) {
-      return {caches_[op->cache].attend(*op, in(0), in(1), in(2), step.spans, pool_)};
+      if (!op->borrows) store(*op, in(1), values_[node.inputs.back()], step, caches_[op->cache]);
+      return {attend(*op, in(0), graph_.values[node.inputs[0]].rows, step, caches_[op->cache], pool_)};
     }
+    if (const auto* op = std::get_if<graph::DeltaNet>(&operation)) {
+      return {delta_net(*op, {in(0), in(1), in(2), in(3)}, step.spans, caches_[op->cache], pool_)};
+    }
+    if (std::holds_alternative<graph::Join>(operation)) return {join(in(0), in(1))};
     if (std::holds_alternative<graph::Add>(operation)) return {add(in(0), in(1))};
     if (std::holds_alternative<graph::SelectRows>(operation)) return {select_rows(in(0), step.outputs)};
     if (std::holds_alternative<graph::Receive>(operation)) {
@@ -99,7 +118,7 @@ class ReferenceProgram final : public Program {
       carry.values = step.carry;
       return {carry};
     }
-    static_assert(std::variant_size_v<graph::Operation> == 9, "only Sample may be left");
+    static_assert(std::variant_size_v<graph::Operation> == 18, "only Sample may be left");
     for (int row = 0; row < std::ssize(step.outputs); ++row) {
       const Sampled sampled = reference::sample(in(0).row(row), step.outputs[row]);
       result.tokens.push_back(sampled.token);
@@ -119,6 +138,14 @@ class ReferenceProgram final : public Program {
     return parts;
   }
 
+  Matrix experts(const graph::Experts& experts, const graph::Node& node) {
+    const Matrix& input = values_[node.inputs[0]];
+    const Matrix x = experts.norm ? rms_norm(input, *experts.norm) : input;
+    const Matrix logits = experts.router ? project(x, *experts.router, pool_) : values_[node.inputs[1]];
+    Matrix y = mix_experts(x, logits, experts, pool_);
+    return experts.residual ? add(std::move(y), values_[node.inputs.back()]) : y;
+  }
+
   // Where the step before sampled kNoToken, any row will do: the caller discards the result.
   std::vector<int32_t> resolve(std::vector<int32_t> tokens) const {
     for (int32_t& token : tokens) {
@@ -132,7 +159,7 @@ class ReferenceProgram final : public Program {
   StepValidator validator_;
   Observer observer_;
   ThreadPool& pool_;
-  std::vector<AttentionCache> caches_;
+  std::vector<PagePool> caches_;
   std::vector<Matrix> values_;
   std::vector<int32_t> sampled_;
   std::deque<StepResult> results_;
@@ -158,7 +185,7 @@ class ReferenceBackend final : public Backend {
     need.work =
         3 * graph::plan_memory(graph, graph::f32_value_bytes(graph, options.max_rows, options.max_outputs)).bytes;
     for (const graph::Cache& cache : graph.caches) {
-      need.page_bytes.push_back(AttentionCache::page_values(cache) * sizeof(float));
+      need.page_bytes.push_back(PagePool::page_values(cache) * sizeof(float));
     }
     return need;
   }

@@ -6,7 +6,11 @@
 #include <utility>
 
 #include "backends/cuda/describe.h"
+#include "backends/cuda/kernels/attention_parameters.h"
+#include "backends/cuda/kernels/matrix_parameters.h"
 #include "backends/cuda/kernels/parameters.h"
+#include "backends/cuda/kernels/row_parameters.h"
+#include "backends/cuda/kernels/sample_parameters.h"
 #include "base/arithmetic.h"
 #include "hardware/occupancy.h"
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "async_copy.cuh"
+#include "attention_parameters.h"
 #include "staging.cuh"
 
 // What both attention kernels share. kHead is the padded head size.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "matrix_parameters.h"
 #include "primitives.cuh"
 
 // What matvec and matmul share: which matrix a block works on, and how a pair of sums becomes outputs.

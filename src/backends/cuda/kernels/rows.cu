@@ -1,6 +1,7 @@
 // Small kernels over rows, for what fusion leaves. The time to launch bounds them all but read_memory.
 
 #include "projection.cuh"
+#include "row_parameters.h"
 #include "staging.cuh"
 
 namespace ridge::backends::cuda {

@@ -3,6 +3,7 @@
 // filters' threshold, so that only the few logits above it are gathered and searched. Latency bounds both.
 
 #include "primitives.cuh"
+#include "sample_parameters.h"
 
 namespace ridge::backends::cuda {
 namespace {

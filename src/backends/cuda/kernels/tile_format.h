@@ -2,11 +2,7 @@
 
 #include <cstdint>
 
-#ifdef __CUDACC__
-#define RIDGE_ANYWHERE __host__ __device__
-#else
-#define RIDGE_ANYWHERE
-#endif
+#include "parameters.h"
 
 // How matrices lie on the card. One layout serves every batch size.
 //
@@ -15,11 +11,6 @@
 // 32t to 32t + 31 of a slice, which is one quantization block of each row. It hands them to the tensor cores four
 // columns a step, so activations are permuted to match. Each plane is ordered by lane, and is read with no conflicts.
 namespace ridge::backends::cuda {
-
-inline constexpr int kWarpLanes = 32;
-inline constexpr int kTileRows = 16;
-inline constexpr int kSliceColumns = 128;
-inline constexpr int kSliceSteps = 8;
 
 // kHalf holds F32, F16 and BF16.
 enum class Format : int32_t { kHalf, kQ4_0, kQ4_1, kQ5_0, kQ5_1, kQ8_0, kQ4_K, kQ5_K, kQ6_K };

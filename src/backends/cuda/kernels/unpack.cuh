@@ -1,5 +1,6 @@
 #pragma once
 
+#include "matrix_parameters.h"
 #include "tensor_core.cuh"
 
 // Turns a slice of any format into f16 fragments.
