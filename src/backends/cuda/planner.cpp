@@ -9,7 +9,8 @@
 namespace ridge::backends::cuda {
 
 GateKind gate_kind(graph::Activation activation) {
-  return activation == graph::Activation::kSilu ? GateKind::kSilu : GateKind::kGeluTanh;
+  static_assert(static_cast<int>(GateKind::kClampedSwish) == static_cast<int>(graph::Activation::kClampedSwish) + 1);
+  return static_cast<GateKind>(static_cast<int>(activation) + 1);
 }
 
 Planner::Planner(Card& card, const Tuning& tuning, const graph::Graph& graph, const Weights& weights,

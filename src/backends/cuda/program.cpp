@@ -32,13 +32,19 @@ Tiling ordered_tiling(const CardLimits& card, const Tuning& tuning, const graph:
   return tiling;
 }
 
+bool folds_gate(const graph::Linear& linear) {
+  using enum graph::Activation;
+  return linear.parts[0].matrix->type == linear.parts[1].matrix->type &&
+         (linear.gate == kSilu || linear.gate == kGeluTanh || linear.gate == kClampedSwish);
+}
+
 }  // namespace
 
 graph::Graph lower(graph::Graph graph) {
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     graph::Node& node = graph.nodes[i];
     auto* linear = std::get_if<graph::Linear>(&node.operation);
-    if (linear == nullptr || !linear->gate || linear->parts[0].matrix->type == linear->parts[1].matrix->type) continue;
+    if (linear == nullptr || !linear->gate || folds_gate(*linear)) continue;
     const auto first = static_cast<graph::ValueId>(graph.values.size());
     graph.values.insert(graph.values.end(), 2, graph::Value(graph.values[node.outputs[0]]));
     graph::Node gate{node.name, graph::Gate{*linear->gate}, {first, first + 1}, node.outputs, node.device};

@@ -16,7 +16,7 @@
 
 namespace ridge::backends::cuda {
 
-// Rewrites what the kernels cannot do in one launch: a gate whose two matrices differ in type.
+// Rewrites what the kernels cannot do in one launch: a gate whose two matrices differ in type, or of a rare kind.
 graph::Graph lower(graph::Graph graph);
 
 struct TimedLaunch {

@@ -35,8 +35,9 @@ TypeKernel for_type(quant::Type type) {
       return kBlockKernel<UnpackKNibbles<quant::BlockQ5_K, 5>>;
     case quant::Type::kQ6_K:
       return kBlockKernel<UnpackQ6_K>;
+    default:
+      return {};
   }
-  return {};
 }
 
 }  // namespace

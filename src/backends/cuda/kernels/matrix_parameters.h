@@ -67,14 +67,6 @@ struct Projections {
   int32_t residual_pairs;     // 0 for none
 };
 
-// Each warp's ring of weight tiles in shared memory.
-struct StreamShape {
-  int32_t slots;
-  int32_t slot_bytes;
-  int32_t ring_offset;
-  int32_t barrier_offset;
-};
-
 // Weights of the next matvec, which each warp asks L2 for when its own are done: the first `bytes` of every `stride`.
 struct Lookahead {
   Ptr<const char> base;
@@ -103,11 +95,6 @@ struct MatvecParams {
 
 // Of one token's halves in shared memory. The padding puts two tokens' loads in different banks.
 RIDGE_ANYWHERE constexpr int matvec_token_bytes(int slices) { return 2 * kSliceColumns * slices + 64; }
-
-struct StageParams {
-  Activations input;
-  Staged staged;
-};
 
 // The most slices that stage_ordered takes.
 inline constexpr int kOrderedMaxSlices = 2048;

@@ -93,7 +93,7 @@ struct FetchStepParams {
 
 // ---- Values
 
-enum class GateKind : int32_t { kNone, kSilu, kGeluTanh };
+enum class GateKind : int32_t { kNone, kSilu, kGeluTanh, kGelu, kSigmoid, kTanh, kClampedSwish };
 
 struct Activations {
   Ptr<const float> values;
@@ -114,6 +114,19 @@ struct Staged {
   Ptr<float> unscale;
   int32_t padded_tokens;
   int32_t slices;
+};
+
+// Each warp's ring of weight tiles in shared memory.
+struct StreamShape {
+  int32_t slots;
+  int32_t slot_bytes;
+  int32_t ring_offset;
+  int32_t barrier_offset;
+};
+
+struct StageParams {
+  Activations input;
+  Staged staged;
 };
 
 }  // namespace ridge::backends::cuda

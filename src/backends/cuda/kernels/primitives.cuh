@@ -158,11 +158,29 @@ RIDGE_INLINE float4 operator*(float4 a, float4 b) { return {a.x * b.x, a.y * b.y
 RIDGE_INLINE float4 operator*(float4 a, float b) { return {a.x * b, a.y * b, a.z * b, a.w * b}; }
 RIDGE_INLINE float4 operator+(float4 a, float4 b) { return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; }
 
-// Both activations are x * sigmoid(something).
-RIDGE_INLINE float activate(GateKind kind, float x) {
-  const float inner = kind == GateKind::kSilu ? x : x * (1.5957691216F + 0.0713548163F * x * x);
-  return __fdividef(x, 1.F + exp2_fast(fminf(-kLog2E * inner, 120.F)));
+// factor * sigmoid(x).
+RIDGE_INLINE float times_sigmoid(float factor, float x) {
+  return __fdividef(factor, 1.F + exp2_fast(fminf(-kLog2E * x, 120.F)));
 }
+
+// As graph::Gate defines it, for SiLU, the tanh GELU and the clamped swish. These alone are folded into a matrix's
+// kernel, which repeats the code for every output that a lane holds.
+RIDGE_INLINE float gate_product(GateKind kind, float x, float up) {
+  if (kind == GateKind::kClampedSwish) {
+    x = fminf(x, 7.F);
+    return times_sigmoid(x, 1.702F * x) * (fminf(fmaxf(up, -7.F), 7.F) + 1.F);
+  }
+  return times_sigmoid(x, kind == GateKind::kSilu ? x : x * (1.5957691216F + 0.0713548163F * x * x)) * up;
+}
+
+// The same for every kind.
+RIDGE_INLINE float any_gate_product(GateKind kind, float x, float up) {
+  if (kind == GateKind::kGelu) return 0.5F * x * (1.F + erff(0.7071067812F * x)) * up;
+  if (kind == GateKind::kSigmoid) return times_sigmoid(up, x);
+  return kind == GateKind::kTanh ? tanhf(x) * up : gate_product(kind, x, up);
+}
+
+RIDGE_INLINE float activate(GateKind kind, float x) { return any_gate_product(kind, x, 1.F); }
 
 // Counts one of `parties` arrivals at a counter that then returns to zero, and says whether it was the last. The last
 // party sees what the others wrote before they arrived. One thread calls it for its party, between two barriers.

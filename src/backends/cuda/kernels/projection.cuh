@@ -33,7 +33,7 @@ RIDGE_INLINE void store_outputs(const Projections& projections, float* row, int 
   const float even = fmaf(sums.x, row_pair.factor[0], row_pair.bias[0]);
   const float odd = fmaf(sums.y, row_pair.factor[1], row_pair.bias[1]);
   if (projections.gate != GateKind::kNone) {
-    __stcg(row + pair, activate(projections.gate, even) * odd);
+    __stcg(row + pair, gate_product(projections.gate, even, odd));
   } else {
     __stcg(reinterpret_cast<float2*>(row) + pair, float2{even + residual.x, odd + residual.y});
   }

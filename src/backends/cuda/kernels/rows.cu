@@ -46,7 +46,7 @@ extern "C" __global__ void __launch_bounds__(kRowThreads) combine(const __grid_c
   if (column >= p.width) return;
   const int64_t index = int64_t{blockIdx.x} * p.stride + column;
   const float a = __ldcg(p.a + index), b = __ldcg(p.b + index);
-  p.output[index] = p.gate == GateKind::kNone ? a + b : activate(p.gate, a) * b;
+  p.output[index] = p.gate == GateKind::kNone ? a + b : any_gate_product(p.gate, a, b);
 }
 
 // The grid is [output][run of columns].
