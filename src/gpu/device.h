@@ -93,6 +93,11 @@ class Device {
   }
   // Queued: later work waits for an event of upload_aside().
   virtual void await(Event /*event*/) {}
+  // Locks the caller's own memory for upload_aside(), and says whether the system allowed it.
+  virtual bool pin(const std::byte* /*memory*/, uint64_t /*bytes*/) { return true; }
+  virtual void unpin(const std::byte* /*memory*/) noexcept {}
+  // Starts whatever the driver has held back. Throws if earlier work has failed.
+  virtual void flush() {}
 
   virtual Module load_module(const ModuleImage& image) = 0;
   virtual Kernel find_kernel(Module module, std::string_view name) = 0;

@@ -57,6 +57,9 @@ Driver::Driver() {
   bind(event_destroy, "cuEventDestroy_v2");
   bind(event_record, "cuEventRecord");
   bind(event_query, "cuEventQuery");
+  bind(stream_wait, "cuStreamWaitEvent");
+  bind(register_host, "cuMemHostRegister_v2");
+  bind(unregister_host, "cuMemHostUnregister");
   bind(event_elapsed, "cuEventElapsedTime");
 }
 

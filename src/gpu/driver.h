@@ -102,6 +102,9 @@ struct Driver {
   Status (*event_record)(Handle, Handle);
   Status (*event_query)(Handle);
   Status (*event_elapsed)(float*, Handle, Handle);
+  Status (*stream_wait)(Handle, Handle, unsigned);
+  Status (*register_host)(void*, size_t, unsigned);
+  Status (*unregister_host)(void*);
 };
 
 }  // namespace ridge::gpu

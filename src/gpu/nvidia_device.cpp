@@ -48,6 +48,7 @@ class NvidiaDevice final : public Device {
   ~NvidiaDevice() override {
     for (Handle module : modules_) api().module_unload(module);
     api().stream_destroy(stream_);
+    if (aside_ != nullptr) driver_.stream_destroy(aside_);
     driver_.context_release(device_);
   }
 
@@ -90,6 +91,26 @@ class NvidiaDevice final : public Device {
   }
   void fill(Address to, uint8_t value, uint64_t bytes) override {
     driver_.check(api().fill(to, value, bytes, stream_), "a fill on the card");
+  }
+
+  void upload_aside(Address to, const void* from, uint64_t bytes, Event after, Event done) override {
+    constexpr std::string_view kAction = "a copy to the card beside its work";
+    if (aside_ == nullptr) driver_.check(api().stream_create(&aside_, kNonBlockingStream), kAction);
+    driver_.check(api().stream_wait(aside_, handle_of(after), 0), kAction);
+    driver_.check(driver_.upload(to, from, bytes, aside_), kAction);
+    driver_.check(driver_.event_record(handle_of(done), aside_), kAction);
+  }
+  void await(Event event) override {
+    driver_.check(api().stream_wait(stream_, handle_of(event), 0), "waiting for a copy");
+  }
+  bool pin(const std::byte* memory, uint64_t bytes) override {
+    return api().register_host(const_cast<std::byte*>(memory), bytes, 0) == Driver::kSuccess;
+  }
+  void unpin(const std::byte* memory) noexcept override { api().unregister_host(const_cast<std::byte*>(memory)); }
+  void flush() override {
+    if (const auto status = api().stream_query(stream_); status != Driver::kNotReady) {
+      driver_.check(status, "work on the card");
+    }
   }
 
   Module load_module(const ModuleImage& image) override {
@@ -181,7 +202,10 @@ class NvidiaDevice final : public Device {
     return milliseconds / 1e3;
   }
 
-  void synchronize(std::chrono::milliseconds timeout) override { poll(api().stream_query, stream_, timeout); }
+  void synchronize(std::chrono::milliseconds timeout) override {
+    poll(api().stream_query, stream_, timeout);
+    if (aside_ != nullptr) poll(api().stream_query, aside_, timeout);
+  }
 
  private:
   struct LoadedKernel {
@@ -260,6 +284,7 @@ class NvidiaDevice final : public Device {
   int device_ = 0;
   Handle context_ = nullptr;
   Handle stream_ = nullptr;
+  Handle aside_ = nullptr;
   Properties properties_;
   std::vector<Handle> modules_;
   std::vector<LoadedKernel> kernels_;

@@ -32,6 +32,7 @@ class Owned {
 
 using Buffer = Owned<Address, &Device::free>;
 using PinnedBuffer = Owned<std::byte*, &Device::free_pinned>;
+using Pin = Owned<const std::byte*, &Device::unpin>;
 using OwnedEvent = Owned<Event, &Device::destroy>;
 using OwnedRecording = Owned<Recording, &Device::destroy>;
 

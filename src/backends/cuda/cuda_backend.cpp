@@ -1,10 +1,10 @@
 #include "backends/cuda/cuda_backend.h"
-#include "backends/cuda/kernels/row_parameters.h"
 
 #include <algorithm>
 #include <cstdlib>
 #include <optional>
 
+#include "backends/cuda/kernels/row_parameters.h"
 #include "backends/cuda/program.h"
 #include "base/error.h"
 #include "base/thread_pool.h"

@@ -1,8 +1,8 @@
 #include "backends/cuda/describe.h"
+
 #include "backends/cuda/kernels/attention_parameters.h"
 #include "backends/cuda/kernels/matrix_parameters.h"
-
-#include "backends/cuda/kernels/parameters.h"
+#include "backends/cuda/kernels/sample_parameters.h"
 #include "base/error.h"
 
 namespace ridge::backends::cuda {

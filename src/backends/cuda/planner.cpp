@@ -1,9 +1,9 @@
 #include "backends/cuda/planner.h"
-#include "backends/cuda/kernels/row_parameters.h"
-#include "backends/cuda/kernels/sample_parameters.h"
 
 #include <algorithm>
 
+#include "backends/cuda/kernels/row_parameters.h"
+#include "backends/cuda/kernels/sample_parameters.h"
 #include "graph/inspect.h"
 
 namespace ridge::backends::cuda {

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "backends/cuda/kernels/attention_parameters.h"
 #include "base/arithmetic.h"
 
 namespace ridge::backends::cuda {

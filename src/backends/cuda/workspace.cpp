@@ -1,6 +1,4 @@
 #include "backends/cuda/workspace.h"
-#include "backends/cuda/kernels/matrix_parameters.h"
-#include "backends/cuda/kernels/sample_parameters.h"
 
 #include <algorithm>
 #include <bit>
@@ -8,6 +6,8 @@
 #include <numeric>
 #include <utility>
 
+#include "backends/cuda/kernels/matrix_parameters.h"
+#include "backends/cuda/kernels/sample_parameters.h"
 #include "backends/cuda/linear_shapes.h"
 #include "backends/cuda/step_data.h"
 #include "base/error.h"
