@@ -9,11 +9,14 @@ from typing import Protocol
 from programs import Ridge, commas, parse_json, run
 from suites import Row, Workload
 
+LLAMA_DEFAULT_BATCH = 512
+
 
 @dataclasses.dataclass
 class Speeds:
     samples: list[float] = dataclasses.field(default_factory=list)  # tokens/s, without the warm-up
     limit: float | None = None
+    larger_batch: list[float] = dataclasses.field(default_factory=list)  # the same under Row.peer_batch
 
 
 class Engine(Protocol):
@@ -27,6 +30,10 @@ def lengths(rows: Sequence[Row], kind: str) -> str:
 def test_flags(rows: Sequence[Row]) -> list[str]:
     """Both programs spell these alike, and run each test at each depth."""
     return ["-p", lengths(rows, "pp"), "-n", lengths(rows, "tg"), "-d", commas(row.depth for row in rows)]
+
+
+def llama_test_name(test: dict[str, int]) -> str:
+    return f"pp{test['n_prompt']}" if test["n_prompt"] else f"tg{test['n_gen']}"
 
 
 def extra_warm_ups(device: str, rows: Sequence[Row]) -> int:
@@ -69,10 +76,13 @@ class LlamaBench:
         # Its own warm-up of one token leaves the recording of CUDA graphs to the first sample.
         dropped = max(extra_warm_ups(self.device, rows), int(self.device == "cuda"))
         command = [self.folder / "llama-bench", *flags, *test_flags(rows), "-r", dropped + self.repeats, "-o", "json"]
-        speeds = {}
+        larger = rows[0].peer_batch
+        command += ["-ub", f"{LLAMA_DEFAULT_BATCH},{larger}"] if larger else []
+        speeds: dict[Workload, Speeds] = {}
         for test in parse_json(run(command, self.timeout).stdout):
-            name = f"pp{test['n_prompt']}" if test["n_prompt"] else f"tg{test['n_gen']}"
-            speeds[name, test["n_depth"], 1] = Speeds(test["samples_ts"][dropped:])
+            found = speeds.setdefault((llama_test_name(test), test["n_depth"], 1), Speeds())
+            samples = found.larger_batch if larger and test["n_ubatch"] == larger else found.samples
+            samples += test["samples_ts"][dropped:]
         return speeds
 
     def batched(self, flags: list[str], rows: Sequence[Row]) -> dict[Workload, Speeds]:

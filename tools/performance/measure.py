@@ -11,7 +11,6 @@ import collections
 import dataclasses
 import os
 import re
-import statistics
 import sys
 import time
 from collections.abc import Sequence
@@ -20,7 +19,7 @@ from typing import Any
 
 from engines import Engine, LlamaBench, RidgeBench
 from model_files import Scratch
-from programs import Failure, Ridge, describe_machine, save
+from programs import Failure, Ridge, add_samples, describe_machine, save
 from suites import SUITES, Row
 
 
@@ -56,9 +55,9 @@ class Comparison:
             self.recover(name, group, error)
             return
         for row in group:
-            result = self.results[row].setdefault(name, {})
-            result.setdefault("samples", []).extend(round(speed, 1) for speed in speeds[row.workload].samples)
-            result["median"] = statistics.median(result["samples"])
+            add_samples(self.results[row], name, speeds[row.workload].samples)
+            if row.test.startswith("pp") and speeds[row.workload].larger_batch:
+                add_samples(self.results[row], f"{name}, larger batch", speeds[row.workload].larger_batch)
             if limit := speeds[row.workload].limit:
                 # A disturbance can only lower a measured limit.
                 self.results[row]["limit"] = max(round(limit, 1), self.results[row]["limit"] or 0)
@@ -86,7 +85,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--llama", type=Path, help="the folder with llama-bench and llama-batched-bench")
     parser.add_argument("--scratch", type=Path, required=True, help="where the models are kept; cuda's take 51 GB")
     parser.add_argument("--output", type=Path, required=True)
-    parser.add_argument("--device", choices=SUITES, default="cuda")
+    parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
+    parser.add_argument("--suite", choices=SUITES, help="of suites.py (default: the device's)")
+    parser.add_argument("--discard", type=float, metavar="GB", help="delete each model after use, and keep this much")
     parser.add_argument("--rows", type=re.compile, default="", help="only rows whose names hold this expression")
     parser.add_argument("--repeats", type=int, default=3, help="timed runs in each turn, after a warm-up (default: 3)")
     parser.add_argument("--rounds", type=int, default=1, help="turns for each engine, in alternating order")
@@ -98,9 +99,10 @@ def parse_arguments() -> argparse.Namespace:
     for program in [args.ridge, *([args.llama / "llama-bench"] if args.llama else [])]:
         if not program.is_file():
             parser.error(f"there is no {program}")
-    args.rows = [row for row in SUITES[args.device] if args.rows.search(row.name)]
+    args.suite = args.suite or args.device
+    args.rows = [row for row in SUITES[args.suite] if args.rows.search(row.name)]
     if not args.rows:
-        parser.error("--rows matches none of these:\n" + "\n".join(row.name for row in SUITES[args.device]))
+        parser.error("--rows matches none of these:\n" + "\n".join(row.name for row in SUITES[args.suite]))
     return args
 
 
@@ -112,12 +114,16 @@ def main() -> int:
     if args.llama:
         engines["llama.cpp"] = LlamaBench(args.llama.resolve(), args.device, args.repeats, args.threads, args.timeout)
     scratch = Scratch(args.scratch)
-    scratch.prepare(row.model for row in args.rows)
-    print(f"[{time.monotonic() - start:3.0f} s] the models are in {scratch.folder}", flush=True)
+    groups = in_groups(args.rows)
+    if args.discard:
+        ready = scratch.in_turn([group[0].model for group in groups], args.discard * 1e9)
+    else:
+        scratch.prepare(row.model for row in args.rows)
+        ready = (group[0].model for group in groups)
 
     comparison = Comparison(args.rows, engines, scratch)
-    heading = {"kind": f"speed-{args.device}", "machine": describe_machine(args.device, args.threads)}
-    for group in in_groups(args.rows):
+    heading = {"kind": f"speed-{args.suite}", "machine": describe_machine(args.device, args.threads)}
+    for _, group in zip(ready, groups, strict=True):
         comparison.take_turns(group, args.rounds)
         save(args.output, heading | {"rows": list(comparison.results.values())})
         for row in group:

@@ -4,7 +4,7 @@ import concurrent.futures
 import dataclasses
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from programs import run
@@ -47,3 +47,21 @@ class Scratch:
         with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
             for model in set(models):
                 pool.submit(self.path, model)
+
+    def size(self, model: Model) -> int:
+        return int(run([sys.executable, GENERATOR, model.shape, model.mix, "--size", *model.flags], 60).stdout)
+
+    def in_turn(self, models: Sequence[Model], room: float) -> Iterator[Model]:
+        """Gives each model once its file is there, and then deletes it. The next that fit `room` are written too."""
+        with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+            sizes = list(pool.map(self.size, models))
+            writes: list[concurrent.futures.Future[Path]] = []
+            for index, model in enumerate(models):
+                while len(writes) < len(models) and (
+                    len(writes) == index or sum(sizes[index : len(writes) + 1]) <= room
+                ):
+                    writes.append(pool.submit(self.path, models[len(writes)]))
+                concurrent.futures.wait([writes[index]])
+                yield model
+                if writes[index].exception() is None and model not in models[index + 1 :]:
+                    writes[index].result().unlink()

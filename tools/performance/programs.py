@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import signal
+import statistics
 import subprocess
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -84,6 +85,12 @@ def describe_machine(device: str, threads: int | None = None) -> dict[str, str]:
         query = ["nvidia-smi", "--id=0", "--query-gpu=name,driver_version", "--format=csv,noheader"]
         machine["gpu"] = run(query, 30).stdout.strip().replace(", ", ", driver ")
     return machine
+
+
+def add_samples(row: dict[str, Any], engine: str, speeds: Iterable[float]) -> None:
+    result = row.setdefault(engine, {})
+    result.setdefault("samples", []).extend(round(speed, 1) for speed in speeds)
+    result["median"] = statistics.median(result["samples"])
 
 
 def save(path: Path, results: dict[str, Any]) -> None:

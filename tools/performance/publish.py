@@ -28,6 +28,9 @@ PARTS = {
         (README, "headline-cuda", tables.headline),
     ],
     "speed-cpu": [(PAGE, "speed-cpu", tables.comparison), (README, "headline-cpu", tables.headline)],
+    "speed-models": [(PAGE, "speed-models", tables.models)],
+    "speed-types": [(PAGE, "speed-types", tables.types)],
+    "offload": [(PAGE, "offload", tables.offload)],
     "serving-cuda": [(PAGE, "serving-cuda", tables.serving), (README, "headline-serving", tables.serving_headline)],
     "serving-cpu": [(PAGE, "serving-cpu", tables.serving)],
     "checks": [(PAGE, "checks", tables.checks)],
@@ -49,7 +52,7 @@ def one_row_a_line(results: Result) -> str:
 
 def render(results: Result, pages: dict[str, str]) -> None:
     kind = results["kind"]
-    if kind.startswith("speed") and not tables.rows_of(results, "main"):
+    if kind in ("speed-cuda", "speed-cpu") and not tables.rows_of(results, "main"):
         raise ValueError("it has no row of the main table")
     for page, name, write in PARTS[kind]:
         pages[page] = replace_part(pages[page], name, write(results))

@@ -16,6 +16,9 @@ class Row:
     parallel: int = 1
     disable: str = ""  # a lever
     table: str = "main"  # llama.cpp runs only the rows of the main table
+    target_ratio: float | None = None  # to llama.cpp
+    target_share: float | None = None  # of the limit
+    peer_batch: int = 0  # a larger step that llama.cpp is timed with too
 
     @property
     def workload(self) -> Workload:
@@ -60,4 +63,34 @@ GPU_ROWS = [
     *(Row(LLAMA_8B, "tg8", parallel=size, table="sweep-decode") for size in SWEEP_SIZES),
 ]
 
-SUITES = {"cuda": GPU_ROWS, "cpu": [Row(LLAMA_1B, "pp512"), Row(LLAMA_1B, "tg128")]}
+
+def beside_peer(model: Model, ratio: float | None, decode: int | None = None, prefill: int | None = None) -> list[Row]:
+    tests = {"tg128": decode, "pp4096": prefill}
+    return [Row(model, test, target, target_ratio=ratio, peer_batch=2048) for test, target in tests.items()]
+
+
+HYBRID_SHAPES = ("qwen3.5-9b", "qwen3.5-27b", "qwen3.5-35b-a3b", "gemma4-e4b", "gemma4-26b-a4b", "gemma4-31b")
+MODEL_ROWS = [
+    *beside_peer(Model("qwen3-30b-a3b", "Q4_K_M"), None, 600, 20_000),
+    *(row for shape in HYBRID_SHAPES for row in beside_peer(Model(shape, "Q4_K_M"), 1.5)),
+    *beside_peer(Model("gpt-oss-20b", "MXFP4"), 1.5),
+]
+
+NARROW_TYPES = ("IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "Q2_K")  # under three bits
+WIDER_TYPES = (
+    *("IQ3_XXS", "IQ3_S", "Q3_K", "IQ4_XS", "MXFP4", "IQ4_NL"),
+    *("Q4_0", "Q4_K", "Q4_1", "Q5_0", "Q5_K", "Q5_1", "Q6_K", "Q8_0"),
+)
+TYPE_ROWS = [
+    Row(Model("llama-8b", name), test, table="types", target_share=0.6 if aimed and test == "tg128" else None)
+    for names, aimed in ((NARROW_TYPES, False), (WIDER_TYPES, True))
+    for name in names
+    for test in ("tg128", "pp512")
+]
+
+SUITES = {
+    "cuda": GPU_ROWS,
+    "models": MODEL_ROWS,
+    "types": TYPE_ROWS,
+    "cpu": [Row(LLAMA_1B, "pp512"), Row(LLAMA_1B, "tg128")],
+}

@@ -52,9 +52,14 @@ def limit_cells(row: Result) -> list[str]:
 
 def target_cell(row: Result) -> str:
     value, target = median(row), row["target"]
+    text = number(target)
+    if times := row.get("target_ratio"):
+        target, text = times * (median(row, "llama.cpp") or 0), f"{times:g}×"
+    if share := row.get("target_share"):
+        target, text = share * (row["limit"] or 0), f"{share:.0%}"
     if not value or not target:
-        return number(target)
-    return f"{target:,}, " + ("met" if value >= target else f"**{1 - value / target:.1%} short**")
+        return text
+    return f"{text}, " + ("met" if value >= target else f"**{1 - value / target:.1%} short**")
 
 
 def rows_of(results: Result, name: str) -> list[Result]:
@@ -81,6 +86,48 @@ def comparison(results: Result) -> str:
         for row in rows
     )
     return f"{machine_line(results)}\n\n{table(columns, cells, 2)}"
+
+
+def models(results: Result) -> str:
+    columns = ["File", "Test", "llama.cpp", "Ridge", "Ratio", "Of limit", "Target", "llama.cpp, `-ub 2048`"]
+    cells = (
+        [row["model"], row["test"], speed(row, "llama.cpp"), speed(row), ratio(row), limit_cells(row)[1]]
+        + [target_cell(row), speed(row, "llama.cpp, larger batch")]
+        for row in results["rows"]
+    )
+    return f"{machine_line(results)}\n\n{table(columns, cells, 2)}"
+
+
+def types(results: Result) -> str:
+    prefill = {row["model"]: row for row in results["rows"] if row["test"] == "pp512"}
+    cells = (
+        [
+            row["model"].split()[-1],
+            speed(row),
+            *limit_cells(row),
+            target_cell(row),
+            speed(prefill.get(row["model"], {})),
+        ]
+        for row in results["rows"]
+        if row["test"] == "tg128"
+    )
+    return f"{machine_line(results)}\n\n{table(['Type', 'tg128', 'Limit', 'Of limit', 'Target', 'pp512'], cells, 1)}"
+
+
+def offload(results: Result) -> str:
+    cells = (
+        [
+            row["test"],
+            f"`{row['llama.cpp']['flags']}`",
+            speed(row, "llama.cpp"),
+            speed(row),
+            ratio(row),
+            target_cell(row),
+        ]
+        for row in results["rows"]
+    )
+    columns = ["Test", "llama.cpp's best flags", "llama.cpp", "Ridge", "Ratio", "Target"]
+    return f"{machine_line(results)} Ridge's plan: {results['plan']}\n\n{table(columns, cells, 2)}"
 
 
 def older_kernels(results: Result) -> str:
