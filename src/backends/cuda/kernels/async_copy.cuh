@@ -185,8 +185,8 @@ class WeightStream {
 template <int kStageBytes>
 class StageRing {
  public:
-  RIDGE_INLINE StageRing(int stages, int control_offset)
-      : memory_(opaque_shared_memory()), stages_(stages), control_(control_offset) {
+  RIDGE_INLINE StageRing(int stages, int control_offset, int stage_bytes = kStageBytes)
+      : memory_(opaque_shared_memory()), stages_(stages), control_(control_offset), stage_bytes_(stage_bytes) {
 #if RIDGE_AMPERE
     if (threadIdx.x < stages) {
       barrier(threadIdx.x).init(blockDim.x);
@@ -205,7 +205,7 @@ class StageRing {
 #else
     __syncthreads();
 #endif
-    return memory_ + stage_ * kStageBytes;
+    return memory_ + stage_ * stage_bytes_;
   }
 
   RIDGE_INLINE void release(bool refills, const char* next) {
@@ -237,12 +237,13 @@ class StageRing {
   RIDGE_INLINE char* control(int stage) const { return memory_ + control_ + stage * kStageControlBytes; }
   RIDGE_INLINE CopyBarrier barrier(int stage) const { return CopyBarrier(control(stage)); }
   RIDGE_INLINE void copy(int stage, const char* from, int thread) const {
-    barrier(stage).copy(memory_ + stage * kStageBytes, from, kStageBytes, Reuse::kShared, thread, blockDim.x);
+    barrier(stage).copy(memory_ + stage * stage_bytes_, from, stage_bytes_, Reuse::kShared, thread, blockDim.x);
   }
 
   char* memory_;
   int stages_;
   int control_;
+  int stage_bytes_;
   int stage_ = 0;
   int phase_ = 0;
 };
