@@ -90,7 +90,7 @@ TEST(Models, RefuseWhatTheyWouldGetWrong) {
   expect_refused([](Contents& c) { c.metadata.set_u32("qwen3.block_count", 1); }, "blk.1.");
   expect_refused([](Contents& c) { c.metadata.set_u32("qwen3.block_count", 1 << 30); }, "qwen3.block_count");
   expect_refused([](Contents& c) { c.metadata.set_u32("qwen3.attention.head_count", 0); }, "head_count is 0");
-  expect_refused([](Contents& c) { c.metadata.set_u32("qwen3.expert_count", 8); }, "experts");
+  expect_refused([](Contents& c) { c.metadata.set_f32("qwen3.attn_logit_softcapping", 50); }, "softcapping");
   expect_refused([](Contents& c) { c.metadata.set_u32("qwen3.rope.dimension_count", 130); }, "dimension_count");
   expect_refused([](Contents& c) { c.metadata.set_f32("qwen3.rope.freq_base", NAN); }, "freq_base");
   expect_refused([](Contents& c) { c.metadata.set_string("qwen3.rope.scaling.type", "longrope"); }, "'longrope'");

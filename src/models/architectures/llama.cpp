@@ -2,12 +2,12 @@
 
 namespace ridge::models {
 
-// Llama 2 and 3, Mistral and SmolLM.
-Value llama_layer(Builder& b, const Layer& layer, Value x) {
-  // A GGUF has the rows of Q and K permuted so that each rotating pair is adjacent.
-  const RopePairs rope = layer.source == format::Source::kGguf ? RopePairs::kAdjacent : RopePairs::kHalves;
-  x = x + attention(b, layer, b.rms_norm(x, layer.norm("attn_norm")), {.rope = rope});
-  return x + gated_ffn(b, layer, b.rms_norm(x, layer.norm("ffn_norm")), Activation::kSilu);
+// Llama 2 and 3, Mistral, Mixtral and SmolLM.
+void build_llama(Net& net) {
+  net.decoder([](Builder& b, const Layer& layer, Value x) {
+    x = x + attention(b, layer, b.rms_norm(x, layer.norm("attn_norm")), {.rope = llama_pairs(layer)});
+    return x + experts_or_ffn(b, layer, b.rms_norm(x, layer.norm("ffn_norm")), Activation::kSilu);
+  });
 }
 
 }  // namespace ridge::models
