@@ -1,0 +1,1 @@
+"""The parts of synthetic_gguf.py."""
