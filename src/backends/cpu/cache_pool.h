@@ -1,50 +1,40 @@
 #pragma once
 
-#include <cstring>
-
 #include "backends/cpu/kernels.h"
-#include "base/arithmetic.h"
 #include "base/host_memory.h"
 
 namespace ridge::backends::cpu {
 
-// An attention cache's pages, which the system commits as they are written. For each layer and KV head a page holds,
-// in f16, the keys as [head_dim][kPageTokens] and then the values as [kPageTokens][head_dim, padded to whole panels].
-// Either product of attention thus reads its lanes side by side and needs no sum across them.
+// A cache's pages, which the system commits as they are written. For each layer, a page holds each KV head as its
+// HeadLayout says, or else a recurrent state.
 class CachePool {
  public:
-  static int64_t value_stride(const graph::Cache& shape, const Kernels& kernels) {
-    return round_up(shape.head_dim, kernels.panel_rows);
-  }
-  static int64_t head_bytes(const graph::Cache& shape, const Kernels& kernels) {
-    return (shape.head_dim + value_stride(shape, kernels)) * graph::kPageTokens * int64_t{sizeof(uint16_t)};
-  }
-  static int64_t page_bytes(const graph::Cache& shape, const Kernels& kernels) {
-    return head_bytes(shape, kernels) * shape.kv_heads * shape.layers;
-  }
+  static int64_t page_bytes(const graph::Cache& shape, const Kernels& kernels);
 
-  CachePool(const graph::Cache& shape, int pages, const Kernels& kernels)
-      : shape_(shape),
-        head_bytes_(head_bytes(shape, kernels)),
-        page_bytes_(page_bytes(shape, kernels)),
-        memory_(page_bytes_ * pages, HostBuffer::Pages::kSmall) {}
+  CachePool(const graph::Cache& shape, int pages, const Kernels& kernels);
 
   const graph::Cache& shape() const { return shape_; }
-  int64_t page_bytes() const { return page_bytes_; }
+  const HeadLayout& layout() const { return layout_; }
+  int64_t page_bytes() const { return layer_bytes_ * shape_.layers; }
 
-  std::byte* head(int32_t page, int layer, int kv_head) const {
-    return memory_.data() + page * page_bytes_ + (int64_t{layer} * shape_.kv_heads + kv_head) * head_bytes_;
+  std::byte* layer(int32_t page, int layer) const {
+    return memory_.data() + page * page_bytes() + layer * layer_bytes_;
   }
+  std::byte* head(int32_t page, int index, int kv_head) const { return layer(page, index) + kv_head * layout_.bytes; }
 
-  void copy(int32_t from, int32_t to) {
-    if (from != to && page_bytes_ > 0) std::memcpy(head(to, 0, 0), head(from, 0, 0), page_bytes_);
-  }
-  void release(int32_t page) { memory_.release(page * page_bytes_, page_bytes_); }
+  // Writes one token into a head(). A latent cache ignores `value`.
+  void store(std::byte* head, int slot, const float* key, const float* value) const;
+
+  void copy(int32_t from, int32_t to) const;
+  void release(int32_t page) { memory_.release(page * page_bytes(), page_bytes()); }
 
  private:
+  void store_int8(const float* x, int64_t stride, std::byte* codes, std::byte* scales) const;
+
+  const Kernels* kernels_;
   graph::Cache shape_;
-  int64_t head_bytes_;
-  int64_t page_bytes_;
+  HeadLayout layout_;
+  int64_t layer_bytes_;
   HostBuffer memory_;
 };
 

@@ -35,21 +35,41 @@ struct PanelProduct {
 
 struct TypeKernel {
   void (*multiply)(const PanelProduct&);  // null for a type that has no kernel
-  // A block's 16-bit fields, which lie side by side. The rest of it is taken as 32-bit words.
-  int halves_offset;
-  int halves;
+  // A block's fields of 1 or 2 bytes, which lie side by side. The rest of it is taken as 32-bit words.
+  int narrow_offset;
+  int narrow_fields;
+  int narrow_bytes;  // of each
 };
 
-// Consecutive rows of one sequence, with the query heads that share one KV head.
-struct AttentionTile {
-  const float* queries;  // [rows][group][kMaxHeadDim], rotated and scaled
-  int rows;
-  int group;
+// One KV head's part of a page. Keys lie as [head_dim][kPageTokens] and values as [kPageTokens][value_stride], so that
+// either product of attention reads its lanes side by side. Both are f16, or else int8 codes with an f16 scale for each
+// 32 columns of a token, which lie as [column / 32][kPageTokens].
+struct HeadLayout {
   int head_dim;
+  int value_dim;
+  int value_stride;  // whole panels
+  bool int8;
+  bool latent;  // the values are the keys' first columns, and take no room
+  // In bytes from the keys.
+  int64_t key_scales;
+  int64_t values;
+  int64_t value_scales;
+  int64_t bytes;
+};
+
+inline constexpr int kMaxTileQueries = 48;  // a multiple of every register tile
+
+// Consecutive rows of one sequence, with query heads that share one KV head.
+struct AttentionTile {
+  const float* queries;  // [rows][heads][kMaxHeadDim], rotated and scaled
+  int rows;
+  int heads;
   int position;  // of the first row
+  int horizon;   // a row sees the positions up to its own, or up to this one if it is later
   int window;
   const int32_t* pages;
-  const std::byte* head;  // its keys and values in page 0; see cache_pool.h
+  const HeadLayout* layout;
+  const std::byte* head;  // in page 0
   int64_t page_bytes;
 };
 
@@ -58,6 +78,21 @@ struct AttentionTile {
 struct alignas(64) Softmax {
   float largest;
   float total;  // of exp(score - largest)
+};
+
+inline constexpr int kStateColumns = 32;
+
+// Consecutive rows of one sequence, and kStateColumns columns of one value head of a delta net.
+struct DeltaStrip {
+  float* state;  // [key_dim][kStateColumns]
+  int key_dim;
+  int rows;
+  const float* queries;  // both [rows][key_dim]
+  const float* keys;
+  const float* decays;  // both [rows]
+  const float* betas;
+  float* values;  // each row's give way to its result
+  int64_t value_stride;
 };
 
 struct Kernels {
@@ -72,17 +107,25 @@ struct Kernels {
 
   // `out` may be an input.
   void (*rms_norm)(const float* x, const float* gain, float epsilon, int64_t count, float* out);
+  void (*layer_norm)(const float* x, const float* gain, const float* bias, float epsilon, int64_t count, float* out);
+  void (*to_length)(const float* x, float length, int64_t count, float* out);  // as graph::DeltaNet defines it
   void (*add)(const float* a, const float* b, int64_t count, float* out);
   void (*scale)(const float* x, float factor, int64_t count, float* out);
+  void (*add_scaled)(const float* x, float factor, int64_t count, float* sums);
+  void (*activate)(graph::Activation activation, const float* x, int64_t count, float* out);
   void (*gate)(graph::Activation activation, const float* gate, const float* up, int64_t count, float* out);
   void (*to_halves)(const float* x, int64_t count, uint16_t* out);
 
+  // out = silu(the sum over the taps of inputs[tap] * weights[tap]), where weights lie as [taps][stride].
+  void (*convolve)(const float* const* inputs, const float* weights, int64_t stride, int taps, int count, float* out);
+  void (*delta_rule)(const DeltaStrip& strip);
+
   // From one query's Softmax to the next.
-  int64_t (*softmax_bytes)(int head_dim);
+  int64_t (*softmax_bytes)(int value_dim);
   // Writes each query's Softmax over the table's pages from `first` to before `end`.
   void (*attend)(const AttentionTile& tile, int first, int end, std::byte* softmaxes);
   // Extends each query's Softmax in `totals` by that in `parts`.
-  void (*merge)(const std::byte* parts, int queries, int head_dim, std::byte* totals);
+  void (*merge)(const std::byte* parts, int queries, int value_dim, std::byte* totals);
 
   // Reads the bytes as `streams` interleaved runs. The result only keeps the loads alive.
   uint32_t (*read)(const std::byte* data, int64_t bytes, int streams);

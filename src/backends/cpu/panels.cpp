@@ -1,6 +1,5 @@
 #include "backends/cpu/panels.h"
 
-#include <algorithm>
 #include <cstring>
 #include <type_traits>
 
@@ -13,7 +12,9 @@ PanelLayout::PanelLayout(const format::Tensor& matrix, const Kernels& kernels)
     : matrix_(&matrix),
       kernel_(kernels.for_type(matrix.type)),
       panel_rows_(kernels.panel_rows),
-      panels_(ceil_div(matrix.rows(), panel_rows_)),
+      slice_rows_(matrix.shape.size() > 1 ? matrix.shape[1] : 1),
+      slice_panels_(ceil_div(slice_rows_, panel_rows_)),
+      panels_(matrix.rows() / slice_rows_ * slice_panels_),
       row_bytes_(matrix.row_bytes()),
       block_bytes_(quant::info(matrix.type).block_bytes) {
   if (kernel_.multiply == nullptr) {
@@ -24,20 +25,22 @@ PanelLayout::PanelLayout(const format::Tensor& matrix, const Kernels& kernels)
 // Calls copy(offset, size as a constant) for each field of a row.
 template <class Copy>
 void PanelLayout::for_each_field(const Copy& copy) const {
-  const int64_t halves_begin = kernel_.halves_offset;
-  const int64_t halves_end = halves_begin + 2 * kernel_.halves;
+  const int64_t narrow_begin = kernel_.narrow_offset;
+  const int64_t narrow_end = narrow_begin + int64_t{kernel_.narrow_fields} * kernel_.narrow_bytes;
+  const int64_t halves_end = kernel_.narrow_bytes == 2 ? narrow_end : 0;
   for (int64_t block = 0; block < row_bytes_; block += block_bytes_) {
     int64_t at = block;
-    for (; at < block + halves_begin; at += 4) copy(at, std::integral_constant<int64_t, 4>{});
+    for (; at < block + narrow_begin; at += 4) copy(at, std::integral_constant<int64_t, 4>{});
     for (; at < block + halves_end; at += 2) copy(at, std::integral_constant<int64_t, 2>{});
+    for (; at < block + narrow_end; ++at) copy(at, std::integral_constant<int64_t, 1>{});
     for (; at < block + block_bytes_; at += 4) copy(at, std::integral_constant<int64_t, 4>{});
   }
 }
 
 void PanelLayout::pack(int64_t panel, std::byte* target) const {
   constexpr int64_t kRowsAtOnce = 8;  // few enough streams for the first-level cache, whatever the rows' stride
-  const int64_t rows = std::min(panel_rows_, matrix_->rows() - panel * panel_rows_);
-  const std::byte* source = matrix_->row(panel * panel_rows_);
+  const int64_t rows = first_row(panel + 1) - first_row(panel);
+  const std::byte* source = matrix_->row(first_row(panel));
   const int64_t stride = row_bytes_;
   const int64_t height = panel_rows_;
   if (rows < height) std::memset(target, 0, panel_bytes());
@@ -57,8 +60,9 @@ void PanelLayout::pack(int64_t panel, std::byte* target) const {
 }
 
 void PanelLayout::unpack_row(const std::byte* panels, int64_t row, std::byte* target) const {
-  const std::byte* panel = panels + row / panel_rows_ * panel_bytes();
-  const int64_t lane = row % panel_rows_;
+  const int64_t padded_row = row / slice_rows_ * slice_panels_ * panel_rows_ + row % slice_rows_;
+  const std::byte* panel = panels + padded_row / panel_rows_ * panel_bytes();
+  const int64_t lane = padded_row % panel_rows_;
   for_each_field([&](int64_t offset, auto size) {
     std::memcpy(target + offset, panel + offset * panel_rows_ + lane * size, size);
   });

@@ -9,14 +9,22 @@
 namespace ridge::backends::cpu {
 
 // A panel is Kernels::panel_rows rows of a matrix, transposed field by field so that one vector load gives the same
-// field of many rows: the 2- or 4-byte field at byte `offset` of row r lies at offset * panel_rows + r * its size.
-// No bit is added, lost or moved within a field. The last panel is padded with rows of zeros.
+// field of many rows: the field of 1, 2 or 4 bytes at byte `offset` of row r lies at offset * panel_rows + r * its
+// size. No bit is added, lost or moved within a field. A matrix's last panel is padded with rows of zeros, and the
+// matrices of a stack follow one another.
 class PanelLayout {
  public:
   // Throws InputError for a type that has no kernel.
   PanelLayout(const format::Tensor& matrix, const Kernels& kernels);
 
   int64_t panels() const { return panels_; }
+  int64_t slice_panels() const { return slice_panels_; }  // of one matrix of a stack
+  int64_t slice_rows() const { return slice_rows_; }
+  int64_t columns() const { return matrix_->columns(); }
+  // The tensor's row at which a panel starts. That of panels() is its row count.
+  int64_t first_row(int64_t panel) const {
+    return panel / slice_panels_ * slice_rows_ + panel % slice_panels_ * panel_rows_;
+  }
   int64_t panel_bytes() const { return row_bytes_ * panel_rows_; }
   int64_t bytes() const { return panels_ * panel_bytes(); }
   const TypeKernel& kernel() const { return kernel_; }
@@ -33,6 +41,8 @@ class PanelLayout {
   const format::Tensor* matrix_;
   TypeKernel kernel_;
   int64_t panel_rows_;
+  int64_t slice_rows_;
+  int64_t slice_panels_;
   int64_t panels_;
   int64_t row_bytes_;
   int64_t block_bytes_;

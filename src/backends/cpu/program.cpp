@@ -9,7 +9,10 @@
 #include "backends/common/timeline.h"
 #include "backends/common/validate.h"
 #include "backends/cpu/attention.h"
+#include "backends/cpu/delta_net.h"
+#include "backends/cpu/experts.h"
 #include "backends/cpu/linear.h"
+#include "backends/cpu/row_nodes.h"
 #include "base/error.h"
 #include "graph/dot.h"
 #include "graph/inspect.h"
@@ -25,23 +28,32 @@ int max_rows_of(const graph::Graph& graph, const Node& node, const ProgramOption
   return graph::runs_on_outputs(graph, node) ? options.max_outputs : options.max_rows;
 }
 
+graph::MemoryPlan plan_values(const graph::Graph& graph, const ProgramOptions& options) {
+  return graph::plan_memory(graph, graph::f32_value_bytes(graph, options.max_rows, options.max_outputs));
+}
+
 ScratchSize scratch_size(const graph::Graph& graph, const ProgramOptions& options, const Workers& workers) {
   ScratchSize size;
+  size.include({.values = plan_values(graph, options).bytes});
   for (const Node& node : graph.nodes) {
+    const int rows = max_rows_of(graph, node, options);
     if (const auto* linear = std::get_if<graph::Linear>(&node.operation)) {
-      size.include(LinearNode::scratch_size(*linear, max_rows_of(graph, node, options), workers.kernels));
+      size.include(LinearNode::scratch_size(*linear, rows, workers.kernels));
+    } else if (const auto* heads = std::get_if<graph::HeadLinear>(&node.operation)) {
+      size.include(HeadLinearNode::scratch_size(*heads, workers.kernels));
+    } else if (const auto* experts = std::get_if<graph::Experts>(&node.operation)) {
+      size.include(ExpertsNode::scratch_size(*experts, rows, workers.kernels));
     } else if (const auto* attention = std::get_if<graph::Attention>(&node.operation)) {
-      size.include(
-          AttentionNode::scratch_size(*attention, graph.caches[attention->cache], options.max_context, workers));
+      size.include(AttentionNode::scratch_size(graph.caches[attention->cache], options.max_context, workers));
+    } else if (const auto* net = std::get_if<graph::DeltaNet>(&node.operation)) {
+      size.include(DeltaNetNode::scratch_size(*net, rows));
     } else if (const auto* embed = std::get_if<graph::Embed>(&node.operation)) {
       size.include({.per_thread = static_cast<uint64_t>(embed->table->row_bytes())});
+    } else if (const auto* positions = std::get_if<graph::EmbedPosition>(&node.operation)) {
+      size.include({.per_thread = static_cast<uint64_t>(positions->table->row_bytes())});
     }
   }
   return size;
-}
-
-graph::MemoryPlan plan_values(const graph::Graph& graph, const ProgramOptions& options) {
-  return graph::plan_memory(graph, graph::f32_value_bytes(graph, options.max_rows, options.max_outputs));
 }
 
 class CpuProgram final : public Program, public TimedProgram {
@@ -53,10 +65,9 @@ class CpuProgram final : public Program, public TimedProgram {
         validator_(graph, options),
         workers_(workers),
         weights_(std::move(weights)),
-        plan_(plan_values(graph, options)),
-        values_(plan_.bytes, HostBuffer::Pages::kHuge),
-        scratch_(scratch_size(graph, options, workers), workers.pool.size()),
+        frame_{graph_, plan_values(graph, options), workers},
         samplers_(workers.pool.size()) {
+    workers.scratch.reserve(scratch_size(graph, options, workers), workers.pool.size());
     pools_.reserve(graph_.caches.size());
     for (size_t cache = 0; cache < graph_.caches.size(); ++cache) {
       pools_.emplace_back(graph_.caches[cache], options.pages[cache], workers.kernels);
@@ -70,7 +81,7 @@ class CpuProgram final : public Program, public TimedProgram {
     if (finished_.size() == 2) throw InputError("two steps are already waiting to be collected");
     validator_.check(step);
     const std::lock_guard lock(workers_.in_use);
-    step_ = &step;
+    frame_.step = &step;
     result_ = {};
     spans_.clear();
     clocked(-1, [&] {
@@ -81,13 +92,13 @@ class CpuProgram final : public Program, public TimedProgram {
       if (step.outputs.empty() && graph::runs_on_outputs(graph_, node)) continue;
       clocked(static_cast<int>(index), runners_[index]);
       for (int output = 0; options_.observer && output < std::ssize(node.outputs); ++output) {
-        options_.observer(node, output, whole(node.outputs[output]));
+        options_.observer(node, output, frame_.whole(node.outputs[output]));
       }
     }
     if (step.want_logits) result_.logits = copy_of(*graph_.logits);
     if (step.want_hidden) result_.hidden = copy_of(*graph_.hidden);
     if (graph_.carry) result_.carry = copy_of(*graph_.carry);
-    sampled_ = result_.tokens;
+    frame_.sampled = result_.tokens;
     finished_.push_back(std::move(result_));
   }
 
@@ -126,16 +137,15 @@ class CpuProgram final : public Program, public TimedProgram {
 
   void read_page(int cache, int32_t page, std::span<std::byte> to) override {
     validator_.check_page(cache, page, to.size(), page_bytes(cache));
-    std::copy_n(pools_[cache].head(page, 0, 0), to.size(), to.begin());
+    std::copy_n(pools_[cache].layer(page, 0), to.size(), to.begin());
   }
 
   void write_page(int cache, int32_t page, std::span<const std::byte> from) override {
     validator_.check_page(cache, page, from.size(), page_bytes(cache));
-    std::ranges::copy(from, pools_[cache].head(page, 0, 0));
+    std::ranges::copy(from, pools_[cache].layer(page, 0));
   }
 
  private:
-  using Runner = std::function<void()>;
   using Clock = std::chrono::steady_clock;
 
   struct NodeSpan {
@@ -151,99 +161,64 @@ class CpuProgram final : public Program, public TimedProgram {
     spans_.push_back({node, begin, Clock::now()});
   }
 
-  int64_t width(ValueId id) const { return graph_.values[id].width; }
-  int rows(ValueId id) const {
-    return static_cast<int>(graph_.values[id].rows == graph::Rows::kTokens ? step_->tokens.size()
-                                                                           : step_->outputs.size());
-  }
-  float* data(ValueId id, int64_t row = 0) const {
-    return reinterpret_cast<float*>(values_.data() + plan_.offsets[id]) + row * width(id);
-  }
-  std::span<const float> whole(ValueId id) const { return {data(id), data(id, rows(id))}; }
-  std::vector<float> copy_of(ValueId id) const { return {data(id), data(id, rows(id))}; }
-
-  // Runs task(row, the output's row, thread) over the node's one output.
-  template <class Task>
-  Runner by_row(const Node& node, Task task) {
-    return [this, out = node.outputs[0], task = std::move(task)] {
-      workers_.for_each_row(rows(out), width(out), [&](int64_t row, int thread) { task(row, data(out, row), thread); });
-    };
-  }
+  std::vector<float> copy_of(ValueId id) const { return {frame_.data(id), frame_.data(id, frame_.rows(id))}; }
+  const float* input(const Node& node, size_t index) const { return frame_.data(node.inputs[index]); }
+  const float* last_input(const Node& node) const { return frame_.data(node.inputs.back()); }
+  float* output(const Node& node) const { return frame_.data(node.outputs[0]); }
 
   template <class Operation>
   Runner bind(const Operation& /*operation*/, const Node& node) {
-    throw InputError("the CPU backend cannot run {}", node.name);
-  }
-
-  Runner bind(const graph::Embed& embed, const Node& node) {
-    return by_row(node, [this, &embed](int64_t row, float* out, int thread) {
-      const int32_t token = step_->tokens[row];
-      const int32_t id = token >= 0 ? token : sampled_[-1 - token];
-      // A step may already be queued behind one whose logits were broken. Its caller discards the result.
-      weights_->decode_row(embed.table, id == kNoToken ? 0 : std::min<int64_t>(id, embed.table->rows() - 1),
-                           scratch_.of_thread(thread), out);
-    });
-  }
-
-  Runner bind(const graph::Receive& /*receive*/, const Node& node) {
-    return [this, &node] { std::ranges::copy(step_->carry, data(node.outputs[0])); };
-  }
-
-  Runner bind(const graph::RmsNorm& rms_norm, const Node& node) {
-    return by_row(node, [this, x = node.inputs[0], norm = DecodedNorm(rms_norm.norm)](int64_t row, float* out, int) {
-      norm.apply(workers_.kernels, data(x, row), width(x), out);
-    });
-  }
-
-  Runner bind(const graph::Add& /*add*/, const Node& node) {
-    return by_row(node, [this, a = node.inputs[0], b = node.inputs[1]](int64_t row, float* out, int) {
-      workers_.kernels.add(data(a, row), data(b, row), width(a), out);
-    });
-  }
-
-  Runner bind(const graph::Gate& gate, const Node& node) {
-    return by_row(node, [this, gate, a = node.inputs[0], b = node.inputs[1]](int64_t row, float* out, int) {
-      workers_.kernels.gate(gate.activation, data(a, row), data(b, row), width(a), out);
-    });
-  }
-
-  Runner bind(const graph::SelectRows& /*select*/, const Node& node) {
-    return by_row(node, [this, x = node.inputs[0]](int64_t output, float* out, int) {
-      std::copy_n(data(x, step_->outputs[output].row), width(x), out);
-    });
+    return bind_row_node(node, frame_, *weights_);
   }
 
   Runner bind(const graph::Linear& linear, const Node& node) {
-    if (linear.parts.size() > LinearNode::kMaxParts) {
-      throw InputError("{} has {} parts, and the most is {}", node.name, linear.parts.size(), LinearNode::kMaxParts);
+    if (linear.parts.size() > graph::kMaxParts) {
+      throw InputError("{} has {} parts, and the most is {}", node.name, linear.parts.size(), graph::kMaxParts);
     }
-    LinearNode::Operands operands{.x = data(node.inputs[0])};
-    if (linear.residual) operands.residual = data(node.inputs[1]);
-    for (size_t output = 0; output < node.outputs.size(); ++output) {
-      operands.outputs[output] = data(node.outputs[output]);
-    }
-    return [this, &node, operands, runner = LinearNode(linear, *weights_, workers_, scratch_)]() mutable {
-      operands.rows = rows(node.inputs[0]);
+    return [this, &node, &linear, runner = LinearNode(linear, *weights_, workers_)] {
+      LinearNode::Operands operands{frame_.rows(node.inputs[0]), input(node, 0),
+                                    linear.residual ? input(node, 1) : nullptr};
+      for (size_t i = 0; i < node.outputs.size(); ++i) operands.outputs[i] = frame_.data(node.outputs[i]);
       runner.run(operands);
+    };
+  }
+
+  Runner bind(const graph::HeadLinear& heads, const Node& node) {
+    return [this, &node, runner = HeadLinearNode(heads, *weights_, workers_)] {
+      runner.run(frame_.rows(node.inputs[0]), input(node, 0), output(node));
+    };
+  }
+
+  Runner bind(const graph::Experts& experts, const Node& node) {
+    return [this, &node, &experts, runner = ExpertsNode(experts, *weights_, workers_)]() mutable {
+      runner.run({frame_.rows(node.inputs[0]), input(node, 0), experts.router ? nullptr : input(node, 1),
+                  experts.residual ? last_input(node) : nullptr, output(node)});
     };
   }
 
   Runner bind(const graph::Attention& attention, const Node& node) {
     const Rotations* rotations =
         attention.rope ? &rotations_.try_emplace(attention.rope.get(), attention.rope).first->second : nullptr;
-    AttentionNode runner(attention, pools_[attention.cache], rotations, options_.max_context, workers_, scratch_);
-    return [this, &node, runner = std::move(runner)]() mutable {
-      runner.run({*step_, data(node.inputs[0]), data(node.inputs[1]), data(node.inputs[2]), data(node.outputs[0])});
+    AttentionNode runner(attention, pools_[attention.cache], rotations, options_.max_context, workers_);
+    return [this, &node, &attention, runner = std::move(runner)]() mutable {
+      runner.run({*frame_.step, graph_.values[node.inputs[0]].rows, input(node, 0),
+                  attention.borrows ? nullptr : input(node, 1), last_input(node), output(node)});
+    };
+  }
+
+  Runner bind(const graph::DeltaNet& net, const Node& node) {
+    return [this, &node, runner = DeltaNetNode(net, pools_[net.cache], workers_)]() mutable {
+      runner.run({*frame_.step, input(node, 0), input(node, 1), input(node, 2), input(node, 3), output(node)});
     };
   }
 
   Runner bind(const graph::Sample& /*sample*/, const Node& node) {
     return [this, logits = node.inputs[0]] {
-      result_.tokens.resize(rows(logits));
-      result_.logprobs.resize(rows(logits));
-      workers_.for_each_row(rows(logits), width(logits), [&](int64_t row, int thread) {
-        const Sampled sampled =
-            samplers_[thread].sample({data(logits, row), data(logits, row + 1)}, step_->outputs[row]);
+      result_.tokens.resize(frame_.rows(logits));
+      result_.logprobs.resize(frame_.rows(logits));
+      workers_.for_each_row(frame_.rows(logits), frame_.width(logits), [&](int64_t row, int thread) {
+        const Sampled sampled = samplers_[thread].sample({frame_.data(logits, row), frame_.data(logits, row + 1)},
+                                                         frame_.step->outputs[row]);
         result_.tokens[row] = sampled.token;
         result_.logprobs[row] = sampled.logprob;
       });
@@ -255,17 +230,13 @@ class CpuProgram final : public Program, public TimedProgram {
   StepValidator validator_;
   Workers& workers_;
   std::shared_ptr<const WeightStore> weights_;
-  graph::MemoryPlan plan_;
-  HostBuffer values_;
-  Scratch scratch_;
+  Frame frame_;
   std::vector<Sampler> samplers_;  // by thread
   std::vector<CachePool> pools_;
   std::map<const graph::Rope*, Rotations> rotations_;
   std::vector<Runner> runners_;  // by node
 
-  const Step* step_ = nullptr;  // during submit()
   StepResult result_;
-  std::vector<int32_t> sampled_;  // by the step before
   std::deque<StepResult> finished_;
   std::vector<NodeSpan> spans_;  // of the last step
 };
@@ -273,7 +244,7 @@ class CpuProgram final : public Program, public TimedProgram {
 }  // namespace
 
 uint64_t work_bytes(const graph::Graph& graph, const ProgramOptions& options, const Workers& workers) {
-  return plan_values(graph, options).bytes + scratch_size(graph, options, workers).total(workers.pool.size());
+  return scratch_size(graph, options, workers).total(workers.pool.size());
 }
 
 std::unique_ptr<Program> make_program(const graph::Graph& graph, const ProgramOptions& options,

@@ -8,7 +8,7 @@
 
 namespace ridge::backends::cpu {
 
-// The values and scratch memory of a program.
+// The values and scratch memory of a program. Those of one backend share it, so together they need the largest.
 uint64_t work_bytes(const graph::Graph& graph, const ProgramOptions& options, const Workers& workers);
 
 // A step runs within submit(), on the caller's thread and the workers. Every program is batch-invariant.

@@ -26,6 +26,7 @@ void Rotations::rotate(int row, float* head) const {
   const auto pairs = std::ssize(rope_->frequencies);
   const bool adjacent = rope_->pairs == graph::RopePairs::kAdjacent;
   const int64_t stride = adjacent ? 2 : 1;
+  head += rope_->first_column;
   float* partner = head + (adjacent ? 1 : pairs);
   const float* cosines = cosines_.data() + row * pairs;
   const float* sines = sines_.data() + row * pairs;

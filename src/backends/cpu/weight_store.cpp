@@ -14,7 +14,6 @@ template <class Report>
 void copy_matrix(const format::Tensor& tensor, const PanelLayout& layout, std::byte* target, Workers& workers,
                  const Report& report) {
   const int64_t batch = ceil_div(kBatchBytes, layout.panel_bytes());
-  const int64_t height = workers.kernels.panel_rows;
   for (int64_t first = 0; first < layout.panels(); first += batch) {
     const int64_t count = std::min(batch, layout.panels() - first);
     // Threads that share a fresh huge page would each clear one, so each takes a long run.
@@ -24,7 +23,7 @@ void copy_matrix(const format::Tensor& tensor, const PanelLayout& layout, std::b
         layout.pack(panel, target + panel * layout.panel_bytes());
       }
     });
-    tensor.release_rows(first * height, std::min(count * height, tensor.rows() - first * height));
+    tensor.release_rows(layout.first_row(first), layout.first_row(first + count) - layout.first_row(first));
     report(count * layout.panel_bytes());
   }
   tensor.release_rows(0, tensor.rows());  // with the pages that two batches share
@@ -34,11 +33,21 @@ void copy_matrix(const format::Tensor& tensor, const PanelLayout& layout, std::b
 
 std::vector<graph::Weight> matrices_of(const graph::Graph& graph) {
   std::vector<graph::Weight> matrices;
+  const auto add = [&](graph::Weight matrix) {
+    if (std::ranges::find(matrices, matrix) == matrices.end()) matrices.push_back(matrix);
+  };
   for (const graph::Node& node : graph.nodes) {
-    const auto* linear = std::get_if<graph::Linear>(&node.operation);
-    if (linear == nullptr) continue;
-    for (const graph::Projection& part : linear->parts) {
-      if (std::ranges::find(matrices, part.matrix) == matrices.end()) matrices.push_back(part.matrix);
+    if (const auto* linear = std::get_if<graph::Linear>(&node.operation)) {
+      for (const graph::Projection& part : linear->parts) add(part.matrix);
+    } else if (const auto* heads = std::get_if<graph::HeadLinear>(&node.operation)) {
+      add(heads->matrices);
+    } else if (const auto* experts = std::get_if<graph::Experts>(&node.operation)) {
+      if (experts->router) add(experts->router->matrix);
+    }
+  }
+  for (const graph::Node& node : graph.nodes) {
+    if (const auto* experts = std::get_if<graph::Experts>(&node.operation)) {
+      for (const graph::Projection& part : {experts->gate, experts->up, experts->down}) add(part.matrix);
     }
   }
   return matrices;

@@ -16,7 +16,7 @@ struct Matrix {
   const std::byte* panels = nullptr;
 };
 
-// The matrices of a graph's Linear nodes, once each, in order of first use.
+// What a graph multiplies by, once each: in order of first use, but the experts last, since a step reads few of them.
 std::vector<graph::Weight> matrices_of(const graph::Graph& graph);
 
 // A graph's matrices as panels in huge pages. The file's pages are released as they are copied.

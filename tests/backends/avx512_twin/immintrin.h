@@ -39,6 +39,10 @@ inline __m512 _mm512_fmadd_ps(__m512 a, __m512 b, __m512 c) { return a * b + c; 
   return masked_lanes<__m512i>(mask, [&](int lane) { return a[lane]; });
 }
 
+[[gnu::noinline]] inline __m512i _mm512_maskz_cvtepi8_epi32(__mmask16 mask, __m128i a) {
+  return masked_lanes<__m512i>(mask, [&](int lane) { return a[lane]; });
+}
+
 [[gnu::noinline]] inline __m128i _mm512_maskz_cvtepi32_epi8(__mmask16 mask, __m512i a) {
   return masked_lanes<__m128i>(mask, [&](int lane) { return static_cast<int8_t>(a[lane]); });
 }

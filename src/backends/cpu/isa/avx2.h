@@ -14,6 +14,7 @@ inline constexpr int kFloatTileTokens = 6;
 RIDGE_INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 RIDGE_INLINE Floats load_f16(const void* source) { return _mm256_cvtph_ps(load<__m128i>(source)); }
 RIDGE_INLINE Words load_u16(const void* source) { return as<Words>(_mm256_cvtepu16_epi32(load<__m128i>(source))); }
+RIDGE_INLINE Ints load_i8(const void* source) { return as<Ints>(_mm256_cvtepi8_epi32(_mm_loadu_si64(source))); }
 RIDGE_INLINE void store_f16(void* target, Floats x) { store(target, _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT)); }
 
 // The float form needs only the load unit on Zen.

@@ -21,6 +21,10 @@ RIDGE_INLINE Words load_u16(const void* source) {
   return as<Words>(_mm512_maskz_cvtepu16_epi32(kAllLanes, load<__m256i>(source)));
 }
 
+RIDGE_INLINE Ints load_i8(const void* source) {
+  return as<Ints>(_mm512_maskz_cvtepi8_epi32(kAllLanes, load<__m128i>(source)));
+}
+
 RIDGE_INLINE void store_f16(void* target, Floats x) {
   store(target, _mm512_maskz_cvtps_ph(kAllLanes, x, _MM_FROUND_TO_NEAREST_INT));
 }

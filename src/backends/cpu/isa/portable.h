@@ -23,6 +23,11 @@ RIDGE_INLINE Words load_u16(const void* source) {
   return __builtin_convertvector(load<Halves>(source), Words);
 }
 
+RIDGE_INLINE Ints load_i8(const void* source) {
+  using Bytes = int8_t __attribute__((vector_size(kLanes)));
+  return __builtin_convertvector(load<Bytes>(source), Ints);
+}
+
 RIDGE_INLINE Floats load_f16(const void* source) {
   const Words bits = load_u16(source);
   const Words magnitude = (bits & 0x7fffU) << 13;

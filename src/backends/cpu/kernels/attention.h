@@ -1,37 +1,35 @@
 #pragma once
 
-#include "backends/cpu/kernels/float_matmul.h"
+#include "backends/cpu/kernels/cache_strips.h"
 
-// Flash attention, one page at a time: scores for a few queries, a running softmax, then the weighted values. The
-// page stays in the nearest caches while every query of the tile passes over it. A position that a query may not see
+// Flash attention, one page at a time: the scores, a running softmax, then the weighted values. Each strip of the
+// page stays in the nearest cache while every query of the tile passes over it. A position that a query may not see
 // gets a weight of exactly 0, so a query's result does not depend on the others in its tile.
 namespace ridge::backends::cpu::RIDGE_ISA {
-
-using graph::kPageTokens;
 
 // Finite, so that a query that has seen nothing yet subtracts no infinity from another.
 inline constexpr float kNoScore = -3e38F;
 
-RIDGE_INLINE int padded(int head_dim) { return (head_dim + kPanelRows - 1) / kPanelRows * kPanelRows; }
-inline int64_t softmax_bytes(int head_dim) { return sizeof(Softmax) + (padded(head_dim) + 15) / 16 * kCacheLine; }
+RIDGE_INLINE int padded(int value_dim) { return (value_dim + kPanelRows - 1) / kPanelRows * kPanelRows; }
+inline int64_t softmax_bytes(int value_dim) { return sizeof(Softmax) + (padded(value_dim) + 15) / 16 * kCacheLine; }
 RIDGE_INLINE float* weighted_values(Softmax& softmax) { return reinterpret_cast<float*>(&softmax + 1); }
 
-RIDGE_INLINE Softmax& softmax_at(std::byte* softmaxes, int query, int head_dim) {
-  return *reinterpret_cast<Softmax*>(softmaxes + query * softmax_bytes(head_dim));
+RIDGE_INLINE Softmax& softmax_at(std::byte* softmaxes, int query, int value_dim) {
+  return *reinterpret_cast<Softmax*>(softmaxes + query * softmax_bytes(value_dim));
 }
 
 // Makes `largest` the score that the sums are relative to, if it is the larger.
-RIDGE_INLINE void raise_largest(Softmax& softmax, float largest, int head_dim) {
+RIDGE_INLINE void raise_largest(Softmax& softmax, float largest, int value_dim) {
   if (!(largest > softmax.largest)) return;
   const Floats factor = exponential(splat(softmax.largest - largest));
   softmax.largest = largest;
   softmax.total *= factor[0];
   float* values = weighted_values(softmax);
-  for (int at = 0; at < padded(head_dim); at += kLanes) store(values + at, load<Floats>(values + at) * factor);
+  for (int at = 0; at < padded(value_dim); at += kLanes) store(values + at, load<Floats>(values + at) * factor);
 }
 
 // Turns a page's scores into weights. The query sees the slots from `first` to `last`; the others may hold NaN.
-inline void weigh_scores(float* scores, int first, int last, Softmax& softmax, int head_dim) {
+inline void weigh_scores(float* scores, int first, int last, Softmax& softmax, int value_dim) {
   if (first > 0 || last < kPageTokens - 1) {
     for (int at = 0; at < kPageTokens; at += kLanes) {
       const Ints slots = lane_numbers() + at;
@@ -40,7 +38,7 @@ inline void weigh_scores(float* scores, int first, int last, Softmax& softmax, i
   }
   Floats largest = splat(kNoScore);
   for (int at = 0; at < kPageTokens; at += kLanes) largest = larger(largest, load<Floats>(scores + at));
-  raise_largest(softmax, largest_lane(largest), head_dim);
+  raise_largest(softmax, largest_lane(largest), value_dim);
   largest = splat(softmax.largest);
   Floats total{};
   for (int at = 0; at < kPageTokens; at += kLanes) {
@@ -51,64 +49,92 @@ inline void weigh_scores(float* scores, int first, int last, Softmax& softmax, i
   softmax.total += sum_of_lanes(total);
 }
 
-struct PageOfHead {
-  int position;          // of its first slot
-  const uint16_t* keys;  // and the values after them
-  const uint16_t* next;  // the keys of the page to request from memory meanwhile
+// A tile's queries and one page.
+struct PageWork {
+  const AttentionTile& tile;
+  int position;   // of the page's first slot
+  float* scores;  // [query][kPageTokens]
+  std::byte* softmaxes;
+
+  RIDGE_INLINE int queries() const { return tile.rows * tile.heads; }
+  RIDGE_INLINE int own_slot(int query) const { return tile.position + query / tile.heads - position; }
+  // Later slots may hold NaN, which not even a weight of 0 would remove.
+  RIDGE_INLINE int slots_seen(int query) const {
+    return smaller(larger(own_slot(query), tile.horizon - position) + 1, kPageTokens);
+  }
 };
 
-template <int kQueries>
-void attend_page(const AttentionTile& tile, const PageOfHead& page, int first_query, std::byte* softmaxes) {
-  const auto last_slot = [&](int query) { return tile.position + (first_query + query) / tile.group - page.position; };
-  // Later slots may hold NaN, which not even a weight of 0 would remove.
-  const int slots = smaller(last_slot(kQueries - 1) + 1, kPageTokens);
-  if (slots <= 0) return;
-  const int dim = tile.head_dim;
-  alignas(kCacheLine) float scores[kQueries][kPageTokens] = {};
-  for (int slot = 0; slot < slots; slot += kPanelRows) {
-    const Strip<F16> keys{page.keys + slot, kPageTokens, dim, page.next + slot * dim};
-    multiply_strip<kQueries, kMaxHeadDim>(keys, tile.queries + first_query * kMaxHeadDim, scores[0] + slot,
-                                          kPageTokens);
+template <class Type>
+void add_scores(const PageWork& work, Strip<Type> keys, int slot) {
+  for_each_tile<kFloatTileTokens>(work.queries(), [&]<int kQueries>(int query) {
+    if (slot >= work.slots_seen(query + kQueries - 1)) return;
+    multiply_strip<kQueries, kMaxHeadDim>(keys, work.tile.queries + query * kMaxHeadDim,
+                                          work.scores + query * kPageTokens + slot, kPageTokens);
+    keys.ahead = keys.first;
+  });
+}
+
+template <class Type>
+void add_values(const PageWork& work, Strip<Type> values, int column) {
+  const int dim = work.tile.layout->value_dim;
+  for_each_tile<kFloatTileTokens>(work.queries(), [&]<int kQueries>(int query) {
+    values.count = work.slots_seen(query + kQueries - 1);
+    if (values.count <= 0) return;
+    multiply_strip<kQueries, kPageTokens>(values, work.scores + query * kPageTokens,
+                                          weighted_values(softmax_at(work.softmaxes, query, dim)) + column,
+                                          softmax_bytes(dim) / sizeof(float));
+    values.ahead = values.first;
+  });
+}
+
+inline void attend_page(const PageWork& work, const PageOfHead& page) {
+  const HeadLayout& layout = page.layout;
+  alignas(kCacheLine) float widened[kMaxHeadDim * kPanelRows];
+  __builtin_memset(work.scores, 0, work.queries() * sizeof(float) * kPageTokens);
+  for (int slot = 0; slot < work.slots_seen(work.queries() - 1); slot += kPanelRows) {
+    if (layout.int8) {
+      add_scores(work, widen_keys(page, slot, widened), slot);
+    } else {
+      add_scores(work, half_keys(page, slot), slot);
+    }
   }
-  for (int query = 0; query < kQueries; ++query) {
-    const int last = last_slot(query);
-    weigh_scores(scores[query], tile.window > 0 ? last - tile.window + 1 : 0, last,
-                 softmax_at(softmaxes, first_query + query, dim), dim);
+  for (int query = 0; query < work.queries(); ++query) {
+    const int first = work.tile.window > 0 ? work.own_slot(query) - work.tile.window + 1 : 0;
+    weigh_scores(work.scores + query * kPageTokens, first, work.slots_seen(query) - 1,
+                 softmax_at(work.softmaxes, query, layout.value_dim), layout.value_dim);
   }
-  float* sums = weighted_values(softmax_at(softmaxes, first_query, dim));
-  for (int column = 0; column < dim; column += kPanelRows) {
-    const Strip<F16> values{page.keys + dim * kPageTokens + column, padded(dim), slots,
-                            page.next + (dim + column) * kPageTokens};
-    multiply_strip<kQueries, kPageTokens>(values, scores[0], sums + column, softmax_bytes(dim) / sizeof(float));
+  for (int column = 0; column < layout.value_dim; column += kPanelRows) {
+    if (layout.latent || layout.int8) {
+      add_values(work, (layout.latent ? turn_keys : widen_values)(page, column, widened), column);
+    } else {
+      add_values(work, half_values(page, column), column);
+    }
   }
 }
 
 inline void attend(const AttentionTile& tile, int first, int end, std::byte* softmaxes) {
-  const int queries = tile.rows * tile.group;
-  __builtin_memset(softmaxes, 0, queries * softmax_bytes(tile.head_dim));
-  for (int query = 0; query < queries; ++query) softmax_at(softmaxes, query, tile.head_dim).largest = kNoScore;
-  const int last_page = (tile.position + tile.rows - 1) / kPageTokens;
-  const auto keys_of = [&](int index) {
-    return reinterpret_cast<const uint16_t*>(tile.head + tile.pages[smaller(index, last_page)] * tile.page_bytes);
-  };
+  const int queries = tile.rows * tile.heads;
+  const int dim = tile.layout->value_dim;
+  __builtin_memset(softmaxes, 0, queries * softmax_bytes(dim));
+  for (int query = 0; query < queries; ++query) softmax_at(softmaxes, query, dim).largest = kNoScore;
+  const int last_page = larger(tile.position + tile.rows - 1, tile.horizon) / kPageTokens;
+  const auto head_in = [&](int index) { return tile.head + tile.pages[smaller(index, last_page)] * tile.page_bytes; };
+  alignas(kCacheLine) float scores[kMaxTileQueries * kPageTokens];
   for (int index = first; index < end; ++index) {
-    for_each_tile<kFloatTileTokens>(queries, [&]<int kQueries>(int query) {
-      const PageOfHead page{index * kPageTokens, keys_of(index), keys_of(query == 0 ? index + 1 : index)};
-      attend_page<kQueries>(tile, page, query, softmaxes);
-    });
+    attend_page({tile, index * kPageTokens, scores, softmaxes}, {*tile.layout, head_in(index), head_in(index + 1)});
   }
 }
 
-inline void merge(const std::byte* parts, int queries, int head_dim, std::byte* totals) {
+inline void merge(const std::byte* parts, int queries, int value_dim, std::byte* totals) {
   for (int query = 0; query < queries; ++query) {
-    const auto& part = *reinterpret_cast<const Softmax*>(parts + query * softmax_bytes(head_dim));
-    Softmax& whole = softmax_at(totals, query, head_dim);
-    raise_largest(whole, part.largest, head_dim);
+    const auto& part = *reinterpret_cast<const Softmax*>(parts + query * softmax_bytes(value_dim));
+    Softmax& whole = softmax_at(totals, query, value_dim);
+    raise_largest(whole, part.largest, value_dim);
     const Floats factor = exponential(splat(part.largest - whole.largest));
     whole.total += part.total * factor[0];
     const auto* added = reinterpret_cast<const float*>(&part + 1);
     float* values = weighted_values(whole);
-    for (int at = 0; at < padded(head_dim); at += kLanes) {
+    for (int at = 0; at < padded(value_dim); at += kLanes) {
       store(values + at, load<Floats>(values + at) + load<Floats>(added + at) * factor);
     }
   }

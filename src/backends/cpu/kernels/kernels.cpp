@@ -1,5 +1,7 @@
 // Compiled once for each instruction set; see isa/vectors.h.
+#include "backends/cpu/kernels/activations.h"
 #include "backends/cpu/kernels/attention.h"
+#include "backends/cpu/kernels/delta_net.h"
 #include "backends/cpu/kernels/float_matmul.h"
 #include "backends/cpu/kernels/int8_matmul.h"
 #include "backends/cpu/kernels/probes.h"
@@ -9,16 +11,16 @@ namespace ridge::backends::cpu::RIDGE_ISA {
 namespace {
 
 template <class Type>
-constexpr TypeKernel kBlockKernel{multiply_blocks<Type>, offsetof(typename Type::Block, d), Type::kHalves};
+constexpr TypeKernel kBlockKernel{multiply_blocks<Type>, offsetof(typename Type::Block, d), Type::kHalves, 2};
 
 TypeKernel for_type(quant::Type type) {
   switch (type) {
     case quant::Type::kF32:
-      return {multiply_floats<F32>, 0, 0};
+      return {multiply_floats<F32>, 0, 0, 2};
     case quant::Type::kF16:
-      return {multiply_floats<F16>, 0, 1};
+      return {multiply_floats<F16>, 0, 1, 2};
     case quant::Type::kBF16:
-      return {multiply_floats<BF16>, 0, 1};
+      return {multiply_floats<BF16>, 0, 1, 2};
     case quant::Type::kQ4_0:
       return kBlockKernel<UnpackNibbles<quant::BlockQ4_0, 4, false>>;
     case quant::Type::kQ4_1:
@@ -49,10 +51,16 @@ extern constinit const Kernels kKernels{
     .quantize = quantize,
     .store_panel = store_panel,
     .rms_norm = rms_norm,
+    .layer_norm = layer_norm,
+    .to_length = to_length,
     .add = add,
     .scale = scale,
+    .add_scaled = add_scaled,
+    .activate = activate,
     .gate = gate,
     .to_halves = to_halves,
+    .convolve = convolve,
+    .delta_rule = delta_rule,
     .softmax_bytes = softmax_bytes,
     .attend = attend,
     .merge = merge,

@@ -5,10 +5,14 @@
 // The operations that pass once over a row. kernels.h gives their contracts.
 namespace ridge::backends::cpu::RIDGE_ISA {
 
-inline void rms_norm(const float* x, const float* gain, float epsilon, int64_t count, float* out) {
+RIDGE_INLINE float sum_of_squares(const float* x, int64_t count) {
   Floats squares{};
   for_each_vector(count, [&](auto lanes) { squares = multiply_add(lanes.read(x), lanes.read(x), squares); });
-  const float factor = 1 / __builtin_sqrtf(sum_of_lanes(squares) / static_cast<float>(count) + epsilon);
+  return sum_of_lanes(squares);
+}
+
+inline void rms_norm(const float* x, const float* gain, float epsilon, int64_t count, float* out) {
+  const float factor = 1 / __builtin_sqrtf(sum_of_squares(x, count) / static_cast<float>(count) + epsilon);
   for_each_vector(count, [=](auto lanes) { lanes.write(out, lanes.read(x) * factor * lanes.read(gain)); });
 }
 
@@ -20,17 +24,27 @@ inline void scale(const float* x, float factor, int64_t count, float* out) {
   for_each_vector(count, [=](auto lanes) { lanes.write(out, lanes.read(x) * factor); });
 }
 
-// Both activations are x * sigmoid(x * (a + b * x^2)).
-[[gnu::flatten]] inline void gate(graph::Activation activation, const float* gate, const float* up, int64_t count,
-                                  float* out) {
-  constexpr float kGeluSlope = 1.59576912F;  // 2 * sqrt(2 / pi)
-  const bool silu = activation == graph::Activation::kSilu;
-  const Floats a = splat(silu ? 1 : kGeluSlope);
-  const Floats b = splat(silu ? 0 : kGeluSlope * 0.044715F);
-  for_each_vector(count, [=](auto lanes) {
-    const Floats x = lanes.read(gate);
-    lanes.write(out, x / (1.0F + exponential(-x * multiply_add(b * x, x, a))) * lanes.read(up));
-  });
+inline void add_scaled(const float* x, float factor, int64_t count, float* sums) {
+  for_each_vector(count,
+                  [=](auto lanes) { lanes.write(sums, multiply_add(lanes.read(x), splat(factor), lanes.read(sums))); });
+}
+
+inline void to_length(const float* x, float length, int64_t count, float* out) {
+  scale(x, length / __builtin_sqrtf(sum_of_squares(x, count) + 1e-6F), count, out);
+}
+
+inline void subtract_mean(const float* x, int64_t count, float* out) {
+  Floats sums{};
+  for_each_vector(count, [&](auto lanes) { sums += lanes.read(x); });
+  const float mean = sum_of_lanes(sums) / static_cast<float>(count);
+  for_each_vector(count, [=](auto lanes) { lanes.write(out, lanes.read(x) - mean); });
+}
+
+inline void layer_norm(const float* x, const float* gain, const float* bias, float epsilon, int64_t count, float* out) {
+  subtract_mean(x, count, out);
+  subtract_mean(out, count, out);  // the rounding error of a mean that is far larger than the deviation
+  rms_norm(out, gain, epsilon, count, out);
+  add(out, bias, count, out);
 }
 
 inline void to_halves(const float* x, int64_t count, uint16_t* out) {

@@ -57,6 +57,23 @@ RIDGE_INLINE auto largest_lane(Vector x) {
   return +x[0];
 }
 
+template <int kDistance, int... kLane>
+RIDGE_INLINE void swap_corners(Floats& upper, Floats& lower, std::integer_sequence<int, kLane...> /*lanes*/) {
+  const Floats a = upper;
+  upper = __builtin_shufflevector(a, lower, ((kLane & kDistance) == 0 ? kLane : kLanes + kLane - kDistance)...);
+  lower = __builtin_shufflevector(a, lower, ((kLane & kDistance) == 0 ? kLane + kDistance : kLanes + kLane)...);
+}
+
+template <int kDistance = kLanes / 2>
+RIDGE_INLINE void transpose(Floats (&rows)[kLanes]) {
+  RIDGE_UNROLL
+  for (int row = 0; row < kLanes; ++row) {
+    if ((row & kDistance) != 0) continue;
+    swap_corners<kDistance>(rows[row], rows[row | kDistance], std::make_integer_sequence<int, kLanes>{});
+  }
+  if constexpr (kDistance > 1) transpose<kDistance / 2>(rows);
+}
+
 // Adding it to a small float leaves the nearest integer in the low bits.
 inline constexpr float kRounder = 0x1.8p23F;
 

@@ -1,0 +1,168 @@
+#include "backends/cpu/experts.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace ridge::backends::cpu {
+namespace {
+
+constexpr int kBatchRows = 1024;  // bounds the scratch, and still gives each expert many rows
+
+// The columns of gate and up that a task computes together, so that it can round them for `down` itself.
+int band_columns(const Kernels& kernels) { return std::max(Int8Group::kValues, kernels.panel_rows); }
+uint64_t band_bytes(const Kernels& kernels) { return sizeof(float) * kPassTokens * band_columns(kernels); }
+
+int64_t count_of(const graph::Experts& experts) { return experts.gate.matrix->shape[2]; }
+graph::Linear router_of(const graph::Experts& experts) { return {.parts = {*experts.router}, .norm = experts.norm}; }
+
+}  // namespace
+
+// The shared scratch holds the router's input and logits, and later each slot's input, inner values and result.
+// A thread's holds a band and then a PanelScratch.
+ScratchSize ExpertsNode::scratch_size(const graph::Experts& experts, int rows, const Kernels& kernels) {
+  rows = std::min(rows, kBatchRows);
+  ScratchSize size;
+  if (experts.router) {
+    size = LinearNode::scratch_size(router_of(experts), rows, kernels);
+    size.shared += sizeof(float) * rows * count_of(experts);
+  }
+  const InputForm input = InputForm::of({experts.gate, experts.up});
+  const int64_t slots = int64_t{rows} * experts.routing.used;
+  size.include({input.bytes(slots) + InputForm::of({experts.down}).bytes(slots) + sizeof(float) * slots * input.columns,
+                Router::scratch_bytes(count_of(experts))});
+  for (const graph::Projection& part : {experts.gate, experts.up, experts.down}) {
+    size.include({0, band_bytes(kernels) + PanelScratch::bytes(part.matrix, kernels)});
+  }
+  return size;
+}
+
+ExpertsNode::ExpertsNode(const graph::Experts& experts, const WeightStore& weights, Workers& workers)
+    : workers_(workers),
+      experts_(count_of(experts)),
+      router_(experts.routing, experts_),
+      norm_(experts.norm),
+      activation_(experts.activation),
+      gate_(experts.gate, weights, workers.kernels),
+      up_(experts.up, weights, workers.kernels),
+      down_(experts.down, weights, workers.kernels),
+      input_form_(InputForm::of({experts.gate, experts.up})),
+      inner_form_(InputForm::of({experts.down})) {
+  if (!experts.router) return;
+  logits_.emplace(router_of(experts), weights, workers);
+  router_form_ = InputForm::of({*experts.router});
+}
+
+void ExpertsNode::run(const Operands& operands) {
+  for (int first = 0; first < operands.rows; first += kBatchRows) {
+    const auto from = [&](auto* rows, int64_t width) { return rows == nullptr ? nullptr : rows + first * width; };
+    const int64_t width = input_form_.columns;
+    run_batch({std::min(kBatchRows, operands.rows - first), from(operands.x, width), from(operands.logits, experts_),
+               from(operands.residual, width), from(operands.out, width)});
+  }
+}
+
+template <class Task>
+void ExpertsNode::for_each_piece(int64_t pieces, int64_t bytes, const Task& task) const {
+  const int64_t count = pieces * std::ssize(groups_);
+  const int64_t run = pieces_per_task(count, bytes * std::ssize(picks_) / std::ssize(groups_), workers_);
+  workers_.for_each(ceil_div(count, run), [&](int64_t index, int thread) {
+    for (int64_t piece = index * run; piece < std::min(count, (index + 1) * run); ++piece) {
+      task(groups_[piece / pieces], piece % pieces, thread);
+    }
+  });
+}
+
+void ExpertsNode::run_batch(const Operands& operands) {
+  const Kernels& kernels = workers_.kernels;
+  route(operands);
+  group_picks();
+  const auto slots = std::ssize(picks_);
+  std::byte* memory = workers_.scratch.shared();
+  const Activations x(kernels, input_form_, slots, memory);
+  const Activations inner(kernels, inner_form_, slots, memory + input_form_.bytes(slots));
+  auto* results = reinterpret_cast<float*>(memory + input_form_.bytes(slots) + inner_form_.bytes(slots));
+  gather(operands, x);
+
+  const int64_t band_panels = band_columns(kernels) / kernels.panel_rows;
+  for_each_piece(ceil_div(gate_.panels(), band_panels), band_panels * (gate_.panel_bytes() + up_.panel_bytes()),
+                 [&](const Group& group, int64_t band, int thread) { run_band(group, band, x, inner, thread); });
+  for_each_piece(down_.panels(), down_.panel_bytes(), [&](const Group& group, int64_t panel, int thread) {
+    const PanelScratch scratch(workers_.scratch.of_thread(thread), kernels);
+    down_.multiply(group.expert, panel, inner, group.slots, scratch.sums, scratch.spare);
+    down_.store(panel, group.slots.count, scratch.sums, nullptr,
+                results + group.slots.first * down_.width() + panel * kernels.panel_rows, down_.width());
+  });
+  sum_picks(operands, results);
+}
+
+void ExpertsNode::route(const Operands& operands) {
+  constexpr int64_t kCostOfScore = 64;  // in plain values
+  const float* logits = operands.logits;
+  if (logits_) {
+    auto* computed = reinterpret_cast<float*>(workers_.scratch.shared() + router_form_.bytes(operands.rows));
+    logits_->run({.rows = operands.rows, .x = operands.x, .outputs = {computed}});
+    logits = computed;
+  }
+  picks_.resize(int64_t{operands.rows} * router_.used());
+  workers_.for_each_row(operands.rows, experts_ * kCostOfScore, [&](int64_t row, int thread) {
+    router_.route(logits + row * experts_, workers_.scratch.of_thread(thread), &picks_[row * router_.used()]);
+  });
+}
+
+void ExpertsNode::group_picks() {
+  next_slots_.assign(experts_, 0);
+  for (const Pick& pick : picks_) ++next_slots_[pick.expert];
+  groups_.clear();
+  for (int expert = 0, first = 0; expert < experts_; ++expert) {
+    const int count = std::exchange(next_slots_[expert], first);
+    for (int done = 0; done < count; done += kPassTokens) {
+      groups_.push_back({expert, {first + done, std::min(kPassTokens, count - done)}});
+    }
+    first += count;
+  }
+  for (Pick& pick : picks_) pick.slot = next_slots_[pick.expert]++;
+}
+
+void ExpertsNode::gather(const Operands& operands, const Activations& x) const {
+  const int64_t width = input_form_.columns;
+  workers_.for_each_row(operands.rows, width * router_.used(), [&](int64_t row, int thread) {
+    const Pick* picks = &picks_[row * router_.used()];
+    x.set_normed(picks[0].slot, operands.x + row * width, norm_, workers_.scratch.of_thread(thread));
+    for (int pick = 1; pick < router_.used(); ++pick) x.copy(picks[0].slot, picks[pick].slot);
+  });
+}
+
+void ExpertsNode::run_band(const Group& group, int64_t band, const Activations& x, const Activations& inner,
+                           int thread) const {
+  const Kernels& kernels = workers_.kernels;
+  auto* values = reinterpret_cast<float*>(workers_.scratch.of_thread(thread));
+  const PanelScratch scratch(workers_.scratch.of_thread(thread) + band_bytes(kernels), kernels);
+  const int64_t stride = band_columns(kernels);
+  const int64_t columns = std::min(stride, gate_.width() - band * stride);
+  const int tokens = group.slots.count;
+  for (int64_t column = 0; column < columns; column += kernels.panel_rows) {
+    const int64_t panel = (band * stride + column) / kernels.panel_rows;
+    gate_.multiply(group.expert, panel, x, group.slots, scratch.sums, scratch.spare);
+    up_.multiply(group.expert, panel, x, group.slots, scratch.up_sums, scratch.spare);
+    kernels.gate(activation_, scratch.sums, scratch.up_sums, int64_t{tokens} * kernels.panel_rows, scratch.sums);
+    gate_.store(panel, tokens, scratch.sums, nullptr, values + column, stride);
+  }
+  for (int token = 0; token < tokens; ++token) {
+    inner.set(group.slots.first + token, band * stride, columns, values + token * stride);
+  }
+}
+
+void ExpertsNode::sum_picks(const Operands& operands, const float* results) const {
+  const Kernels& kernels = workers_.kernels;
+  const int64_t width = down_.width();
+  workers_.for_each_row(operands.rows, width * router_.used(), [&](int64_t row, int /*thread*/) {
+    float* out = operands.out + row * width;
+    std::fill_n(out, width, 0.0F);
+    for (const Pick& pick : std::span(picks_).subspan(row * router_.used(), router_.used())) {
+      kernels.add_scaled(results + pick.slot * width, pick.score, width, out);
+    }
+    if (operands.residual != nullptr) kernels.add(out, operands.residual + row * width, width, out);
+  });
+}
+
+}  // namespace ridge::backends::cpu

@@ -1,0 +1,127 @@
+#include "backends/cpu/projection.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace ridge::backends::cpu {
+namespace {
+
+// One token's share of a chunk.
+constexpr int64_t record_bytes(bool floats) {
+  return floats ? kChunkColumns * sizeof(float) : kChunkGroups * sizeof(Int8Group);
+}
+
+int64_t sums_count(const Kernels& kernels) { return int64_t{kPassTokens} * kernels.panel_rows; }
+
+}  // namespace
+
+InputForm InputForm::of(const std::vector<graph::Projection>& parts) {
+  InputForm form{parts[0].matrix->columns()};
+  for (const graph::Projection& part : parts) (quant::is_float(part.matrix->type) ? form.floats : form.blocks) = true;
+  return form;
+}
+
+uint64_t InputForm::bytes(int64_t rows) const {
+  return ceil_div(columns, kChunkColumns) * rows *
+         ((blocks ? record_bytes(false) : 0) + (floats ? record_bytes(true) : 0));
+}
+
+Activations::Activations(const Kernels& kernels, const InputForm& form, int64_t rows, std::byte* memory)
+    : kernels_(kernels),
+      form_(form),
+      rows_(rows),
+      blocks_(memory),
+      floats_(memory + InputForm{form.columns, form.blocks}.bytes(rows)) {}
+
+std::byte* Activations::record(bool floats, int64_t row, int64_t chunk) const {
+  return (floats ? floats_ : blocks_) + (chunk * rows_ + row) * record_bytes(floats);
+}
+
+int64_t Activations::chunk_stride(bool floats) const { return rows_ * record_bytes(floats); }
+
+void Activations::set(int64_t row, int64_t first, int64_t count, const float* x) const {
+  const auto place = [&](bool floats, int64_t column) {
+    return record(floats, row, column / kChunkColumns) + column % kChunkColumns * record_bytes(floats) / kChunkColumns;
+  };
+  if (form_.blocks) kernels_.quantize(x, count, place(false, first), chunk_stride(false));
+  for (int64_t done = 0; form_.floats && done < count; done += kChunkColumns) {
+    std::memcpy(place(true, first + done), x + done, std::min<int64_t>(kChunkColumns, count - done) * sizeof(float));
+  }
+}
+
+void Activations::set_normed(int64_t row, const float* x, const std::optional<DecodedNorm>& norm,
+                             std::byte* spare) const {
+  auto* normed = reinterpret_cast<float*>(spare);
+  if (norm) norm->apply(kernels_, x, form_.columns, normed);
+  set(row, norm ? normed : x);
+}
+
+void Activations::copy(int64_t from, int64_t to) const {
+  for (int64_t chunk = 0; chunk * kChunkColumns < form_.columns; ++chunk) {
+    if (form_.blocks) std::memcpy(record(false, to, chunk), record(false, from, chunk), record_bytes(false));
+    if (form_.floats) std::memcpy(record(true, to, chunk), record(true, from, chunk), record_bytes(true));
+  }
+}
+
+uint64_t PanelScratch::bytes(graph::Weight matrix, const Kernels& kernels) {
+  const int64_t row_bytes = matrix->columns() * int64_t{sizeof(float)};
+  return ScratchSize::aligned(2 * sums_count(kernels) * sizeof(float) +
+                              std::max(row_bytes, PanelLayout(*matrix, kernels).panel_bytes()));
+}
+
+PanelScratch::PanelScratch(std::byte* memory, const Kernels& kernels)
+    : sums(reinterpret_cast<float*>(memory)),
+      up_sums(sums + sums_count(kernels)),
+      spare(reinterpret_cast<std::byte*>(up_sums + sums_count(kernels))) {}
+
+Projector::Projector(const graph::Projection& projection, const WeightStore& weights, const Kernels& kernels)
+    : kernels_(&kernels),
+      matrix_(&weights.matrix(projection.matrix)),
+      floats_(quant::is_float(projection.matrix->type)) {
+  if (projection.bias == nullptr) return;
+  const std::vector<float> values = projection.bias->to_floats();
+  bias_.resize(matrix_->layout.panels() * kernels.panel_rows);
+  for (int64_t slice = 0; slice * panels() < matrix_->layout.panels(); ++slice) {
+    std::copy_n(&values[slice * width()], width(), &bias_[slice * panels() * kernels.panel_rows]);
+  }
+}
+
+void Projector::multiply(int64_t slice, int64_t panel, const Activations& x, Tokens tokens, float* sums,
+                         std::byte* spare) const {
+  const PanelLayout& layout = matrix_->layout;
+  const int64_t height = kernels_->panel_rows;
+  const int64_t index = slice * panels() + panel;
+  if (bias_.empty()) {
+    std::fill_n(sums, tokens.count * height, 0.0F);
+  } else {
+    for (int token = 0; token < tokens.count; ++token) {
+      std::copy_n(&bias_[index * height], height, sums + token * height);
+    }
+  }
+  if (matrix_->panels == nullptr) layout.pack(index, spare);
+  layout.kernel().multiply({
+      .panel = matrix_->panels == nullptr ? spare : matrix_->panels + index * layout.panel_bytes(),
+      .columns = layout.columns(),
+      .activations = x.record(floats_, tokens.first),
+      .chunk_stride = x.chunk_stride(floats_),
+      .tokens = tokens.count,
+      .sums = sums,
+  });
+}
+
+void Projector::store(int64_t panel, int tokens, const float* sums, const float* residual, float* out,
+                      int64_t stride) const {
+  const auto count = static_cast<int>(std::min<int64_t>(kernels_->panel_rows, width() - panel * kernels_->panel_rows));
+  kernels_->store_panel(sums, tokens, count, residual, out, stride);
+}
+
+int64_t pieces_per_task(int64_t count, int64_t work, const Workers& workers) {
+  constexpr int64_t kTasksPerThread = 16;
+  // Enough to pay for handing a task out, but little enough that no thread waits long for the last.
+  constexpr int64_t kLeastWork = 32 << 10;
+  constexpr int64_t kMostWork = 256 << 10;
+  const int64_t task_work = std::clamp(count * work / (workers.pool.size() * kTasksPerThread), kLeastWork, kMostWork);
+  return std::max<int64_t>(1, task_work / work);
+}
+
+}  // namespace ridge::backends::cpu

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "backends/cpu/norm.h"
+#include "backends/cpu/weight_store.h"
+#include "backends/cpu/workers.h"
+
+// What the nodes that multiply by matrices share.
+namespace ridge::backends::cpu {
+
+// The rows that meet a panel in one pass. More would unpack each weight less often, but push the activations out of
+// the second-level cache.
+inline constexpr int kPassTokens = 256;
+
+// Consecutive rows.
+struct Tokens {
+  int first;
+  int count;
+};
+
+// The forms in which some matrices need their input: int8 for block types, and f32 for the others.
+struct InputForm {
+  static InputForm of(const std::vector<graph::Projection>& parts);
+
+  uint64_t bytes(int64_t rows) const;
+
+  int64_t columns = 0;
+  bool blocks = false;
+  bool floats = false;
+};
+
+// A view of rows as the kernels read them, in form.bytes(rows) of memory.
+class Activations {
+ public:
+  Activations(const Kernels& kernels, const InputForm& form, int64_t rows, std::byte* memory);
+
+  void set(int64_t row, const float* x) const { set(row, 0, form_.columns, x); }
+  // `first` is a multiple of 32. Unless it is 0, the columns lie within one chunk.
+  void set(int64_t row, int64_t first, int64_t count, const float* x) const;
+  // Through the norm, if there is one. `spare` has room for the row.
+  void set_normed(int64_t row, const float* x, const std::optional<DecodedNorm>& norm, std::byte* spare) const;
+  void copy(int64_t from, int64_t to) const;
+
+  std::byte* record(bool floats, int64_t row, int64_t chunk = 0) const;
+  int64_t chunk_stride(bool floats) const;
+
+ private:
+  const Kernels& kernels_;
+  InputForm form_;
+  int64_t rows_;
+  std::byte* blocks_;
+  std::byte* floats_;
+};
+
+// A thread's scratch while it multiplies.
+struct PanelScratch {
+  // The most that a product with this matrix takes.
+  static uint64_t bytes(graph::Weight matrix, const Kernels& kernels);
+
+  PanelScratch(std::byte* memory, const Kernels& kernels);
+
+  float* sums;  // both [kPassTokens][panel_rows]
+  float* up_sums;
+  std::byte* spare;  // for a normalised row, or a panel that is packed on the fly
+};
+
+// A graph::Projection, whose matrix may be a stack.
+class Projector {
+ public:
+  Projector(const graph::Projection& projection, const WeightStore& weights, const Kernels& kernels);
+
+  // Each of one matrix.
+  int64_t width() const { return matrix_->layout.slice_rows(); }
+  int64_t panels() const { return matrix_->layout.slice_panels(); }
+  int64_t panel_bytes() const { return matrix_->layout.panel_bytes(); }
+
+  // sums[token][row of the panel] = the product, with the bias.
+  void multiply(int64_t slice, int64_t panel, const Activations& x, Tokens tokens, float* sums, std::byte* spare) const;
+
+  // Writes a panel's columns of `tokens` rows that lie `stride` apart. `residual` may be null.
+  void store(int64_t panel, int tokens, const float* sums, const float* residual, float* out, int64_t stride) const;
+
+ private:
+  const Kernels* kernels_;
+  const Matrix* matrix_;
+  bool floats_;
+  std::vector<float> bias_;  // padded as the panels are, or empty
+};
+
+// How many of `count` pieces of work make one task, if each is `work` bytes of weights, counted once for each token.
+int64_t pieces_per_task(int64_t count, int64_t work, const Workers& workers);
+
+}  // namespace ridge::backends::cpu
