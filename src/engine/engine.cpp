@@ -4,6 +4,8 @@
 
 #include "backends/common/validate.h"
 #include "base/error.h"
+#include "engine/host_sampler.h"
+#include "engine/speculation/speculator.h"
 
 namespace ridge::engine {
 namespace {
@@ -16,7 +18,11 @@ std::span<const float> row_of(const std::vector<float>& matrix, size_t row, size
 }  // namespace
 
 Engine::Engine(backends::Program& program, Options options)
-    : program_(program), options_(std::move(options)), traits_(program.traits()), step_rows_(options_.limits.max_rows) {
+    : program_(program),
+      options_(std::move(options)),
+      traits_(program.traits()),
+      step_rows_(options_.limits.max_rows),
+      host_sampler_(std::make_unique<HostSampler>()) {
   const backends::ProgramOptions& limits = options_.limits;
   if (limits.max_outputs < limits.max_spans || limits.max_rows < limits.max_spans) {
     throw InputError("steps of {} rows and {} outputs cannot serve {} sequences", limits.max_rows, limits.max_outputs,
@@ -31,6 +37,10 @@ Engine::Engine(backends::Program& program, Options options)
     pools_.emplace_back(program, cache, shape, limits.pages[cache]);
   }
 }
+
+Engine::~Engine() = default;
+
+void Engine::speculate(std::unique_ptr<Speculator> speculator) { speculator_ = std::move(speculator); }
 
 const Sequence& Engine::find(SequenceId id) const {
   const auto found = sequences_.find(id);
@@ -56,6 +66,7 @@ SequenceId Engine::create(std::string tenant, std::vector<int> boundaries) {
   if (!prefixes_) return id;
   // Each checkpoint ends a step and holds pages, so only the likeliest are kept: the system prompt's and the last few.
   constexpr ptrdiff_t kLastCheckpoints = 3;
+  std::erase_if(boundaries, [](int length) { return length < kLeastResumedTokens; });
   if (std::ssize(boundaries) > 1 + kLastCheckpoints) {
     boundaries.erase(boundaries.begin() + 1, boundaries.end() - kLastCheckpoints);
   }
@@ -117,6 +128,9 @@ void Engine::check(const Request& request, int earlier_length) const {
                           std::ranges::adjacent_find(report, std::greater_equal<>()) != report.end())) {
     throw InputError("the rows to report must ascend, and lie within the prompt's {} tokens", length);
   }
+  if (const int drafts = request.draft_tokens.value_or(0); drafts < 0 || drafts >= backends::kMaxGeneratedRows) {
+    throw InputError("a step can verify 0 to {} drafts, not {}", backends::kMaxGeneratedRows - 1, drafts);
+  }
   if (request.want_hidden && !options_.has_hidden) throw InputError("the model was loaded without hidden states");
 }
 
@@ -132,6 +146,13 @@ void Engine::start(SequenceId id, Request request) {
   const int room = context() - sequence.length();
   const int end = sequence.length() + std::min(request.max_tokens, room);
   const Finish ending = request.max_tokens > room ? Finish::kContext : Finish::kLength;
+  if (sequence.sharing && prefixes_->needs_checkpoints()) {
+    // A prompt whose end is far from any boundary may still come again, or be continued in another way.
+    std::vector<int>& checkpoints = sequence.sharing->checkpoints;
+    const int last = sequence.length() - 1;
+    if (last - (checkpoints.empty() ? 0 : checkpoints.back()) >= graph::kPageTokens) checkpoints.push_back(last);
+  }
+  sequence.draft_stats = {};
   sequence.last_ticket = next_ticket_++;
   sequence.job = Job{.request = std::move(request), .ticket = sequence.last_ticket, .end = end, .ending = ending};
 }
@@ -140,8 +161,9 @@ void Engine::cancel(SequenceId id) {
   Sequence& sequence = find(id);
   if (!sequence.job) return;
   sequence.job.reset();
-  // A step in flight may be feeding a token that will now never be seen.
-  sequence.cache.roll_back(sequence.length());
+  if (speculator_) speculator_->forget(id);
+  // A step in flight may be feeding drafts, or a token that will now never be seen.
+  sequence.cache.settle(sequence.length());
   share_pages(sequence, true);
 }
 
@@ -181,14 +203,27 @@ void Engine::steer(Batch& batch) {
     Sequence* sequence = find_running(share);
     if (sequence == nullptr || share.outputs.empty() || !share.outputs.back().sampled) continue;
     Job& job = *sequence->job;
-    backends::Output& output = *std::prev(next);
+    if (!is_steered(job.request)) continue;
+    const std::span drafted(next - std::ssize(share.drafts), next);
+    backends::Output& output = *std::prev(next, 1 + std::ssize(drafted));
     if (job.request.mask) output.mask = job.request.mask(sequence->tokens);
     output.adjustments = job.adjuster.after(job.request, sequence->tokens, sequence->prompt_length);
+    if (drafted.empty()) continue;
+    batch.draft_steering.steer(job.request, job.adjuster, sequence->tokens, sequence->prompt_length, share.drafts,
+                               drafted);
   }
   if (std::exchange(batch.step.sample_later, false)) program_.sample(batch.step.outputs);
 }
 
+// Drafts follow the last token, so the pipeline runs dry for them. It stays full while none would pay.
+bool Engine::may_queue() {
+  if (in_flight_.empty()) return true;
+  if (!options_.pipelined || in_flight_.size() > 1 || in_flight_.back().awaited) return false;
+  return !speculator_ || !speculator_->would_draft(sequences_);
+}
+
 bool Engine::submit_next() {
+  if (speculator_ && in_flight_.empty()) speculator_->propose(sequences_);
   const StepLimits limits{
       step_rows_,      parallel(), options_.limits.max_outputs, traits_.samples_later, traits_.generated_rows_differ,
       !last_generated_};
@@ -209,7 +244,7 @@ std::span<const Event> Engine::step() {
   events_.clear();
   // The device is busy with this step's layers while the host computes its masks.
   if (!in_flight_.empty() && in_flight_.front().step.sample_later) steer(in_flight_.front());
-  while (in_flight_.size() < (options_.pipelined ? 2U : 1U) && submit_next()) {
+  while (may_queue() && submit_next()) {
   }
   if (in_flight_.empty()) return {};
   result_ = program_.collect();
@@ -217,6 +252,7 @@ std::span<const Event> Engine::step() {
   in_flight_.pop_front();
   last_shape_ = {.outputs = std::ssize(batch.step.outputs)};
   for (const backends::Span& span : batch.step.spans) last_shape_.spans.push_back({span.position, span.rows});
+  if (speculator_) speculator_->observe(batch, result_, sequences_);
   size_t first_output = 0;
   for (const Batch::Share& share : batch.shares) {
     deliver(share, first_output, result_.tokens.size());
@@ -225,31 +261,51 @@ std::span<const Event> Engine::step() {
   return events_;
 }
 
-void Engine::deliver(const Batch::Share& share, size_t first_output, size_t outputs) {
-  Sequence* found = find_running(share);
-  if (found == nullptr) return;
-  Sequence& sequence = *found;
+// Gives the reason if the output ends the request.
+std::optional<Finish> Engine::take_output(SequenceId id, const Batch::Output& output, size_t index, size_t outputs) {
+  Sequence& sequence = find(id);
   Job& job = *sequence.job;
-  for (size_t index = first_output; const Batch::Output& output : share.outputs) {
-    Event event{.kind = Event::Kind::kRow, .sequence = share.sequence, .position = output.position};
-    if (job.request.want_logits) event.logits = row_of(result_.logits, index, outputs);
-    if (job.request.want_hidden) event.hidden = row_of(result_.hidden, index, outputs);
-    const Token token = result_.tokens[index];
-    const float logprob = result_.logprobs[index++];
-    if (token == backends::kNoToken) return finish(share.sequence, output.position, Finish::kFailed);
-    if (output.reported) events_.push_back(event);
-    if (!output.sampled) continue;
-    event.kind = Event::Kind::kToken;
-    event.token = token;
-    event.logprob = logprob;
-    events_.push_back(event);
-    sequence.tokens.push_back(token);
-    if (job.last_sampled == output.position) job.unseen_output.reset();
-    if (std::ranges::count(job.request.end_tokens, token) != 0) {
-      return finish(share.sequence, output.position, Finish::kEndToken);
-    }
+  Event event{.kind = Event::Kind::kRow, .sequence = id, .position = output.position};
+  if (job.request.want_logits) event.logits = row_of(result_.logits, index, outputs);
+  if (job.request.want_hidden) event.hidden = row_of(result_.hidden, index, outputs);
+  backends::Sampled sampled{result_.tokens[index], result_.logprobs[index]};
+  if (sampled.token != backends::kNoToken && output.sampled && samples_on_host(job.request)) {
+    sampled = host_sampler_->sample(sequence, row_of(result_.logits, index, outputs), sampled);
   }
-  if (share.ends_request) finish(share.sequence, sequence.length() - 1, job.ending);
+  if (sampled.token == backends::kNoToken) return Finish::kFailed;
+  if (output.reported) events_.push_back(event);
+  if (!output.sampled) return std::nullopt;
+  event.kind = Event::Kind::kToken;
+  event.token = sampled.token;
+  event.logprob = sampled.logprob;
+  events_.push_back(event);
+  sequence.tokens.push_back(sampled.token);
+  if (job.last_sampled == output.position) job.unseen_output.reset();
+  if (std::ranges::count(job.request.end_tokens, sampled.token) != 0) return Finish::kEndToken;
+  return std::nullopt;
+}
+
+// A row's draw depends only on its position, so the token of a row whose drafts were right is the one that a plain step
+// would have given.
+void Engine::deliver(const Batch::Share& share, size_t first_output, size_t outputs) {
+  Sequence* sequence = find_running(share);
+  if (sequence == nullptr) return;
+  const size_t undrafted = share.outputs.size() - share.drafts.size();
+  std::optional<Finish> ending;
+  size_t taken = 0;
+  for (; taken < share.outputs.size() && !ending; ++taken) {
+    if (taken >= undrafted && sequence->tokens.back() != share.drafts[taken - undrafted]) break;
+    ending = take_output(share.sequence, share.outputs[taken], first_output + taken, outputs);
+  }
+  if (!share.drafts.empty()) {
+    const int accepted = static_cast<int>(std::max(taken, undrafted) - undrafted);
+    sequence->cache.settle(share.outputs[undrafted - 1].position + 1 + accepted);
+    speculator_->verified(share.sequence, *sequence, static_cast<int>(share.drafts.size()), accepted);
+  }
+  if (ending) return finish(share.sequence, share.outputs[taken - 1].position, *ending);
+  if (share.ends_request || (!share.drafts.empty() && sequence->length() == sequence->job->end)) {
+    finish(share.sequence, sequence->length() - 1, sequence->job->ending);
+  }
 }
 
 void Engine::finish(SequenceId id, int position, Finish reason) {

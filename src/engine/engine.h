@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 #include <functional>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -10,6 +11,9 @@
 #include "graph/cost.h"
 
 namespace ridge::engine {
+
+class HostSampler;
+class Speculator;
 
 // The loop that every front end shares: it batches the requests of many sequences onto one program. One thread at a
 // time. An unknown id, or a call that needs an idle sequence on a busy one, is an InputError. After a DeviceError it
@@ -26,6 +30,7 @@ class Engine {
   };
 
   Engine(backends::Program& program, Options options);
+  ~Engine();
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
 
@@ -37,6 +42,8 @@ class Engine {
 
   // From now on, sequences made with a tenant share a PrefixCache of this capacity.
   PrefixCache& cache_prefixes(int capacity) { return prefixes_.emplace(pools_, capacity); }
+  // From now on, steps verify its drafts. They change no token.
+  void speculate(std::unique_ptr<Speculator> speculator);
   // Shorter steps let decoding requests and new ones in sooner. Takes parallel() to max_rows().
   void limit_step_rows(int rows) { step_rows_ = std::clamp(rows, parallel(), max_rows()); }
 
@@ -50,6 +57,8 @@ class Engine {
   int cached_tokens(SequenceId id) const;
   // How many have come from the prefix cache.
   int reused_tokens(SequenceId id) const;
+  // Of its latest request.
+  const DraftStats& draft_stats(SequenceId id) const { return find(id).draft_stats; }
 
   // These three need an idle sequence. See SequenceCache.
   SequenceId fork(SequenceId id);
@@ -79,10 +88,12 @@ class Engine {
   const Sequence& find(SequenceId id) const;
   Sequence& find_idle(SequenceId id);
   Sequence* find_running(const Batch::Share& share);
+  bool may_queue();
   bool submit_next();
   void steer(Batch& batch);
   void share_pages(Sequence& sequence, bool finished);
   void deliver(const Batch::Share& share, size_t first_output, size_t outputs);
+  std::optional<Finish> take_output(SequenceId id, const Batch::Output& output, size_t index, size_t outputs);
   void finish(SequenceId id, int position, Finish reason);
   void release_dropped_pages();
 
@@ -101,6 +112,8 @@ class Engine {
   std::vector<Event> events_;
   SequenceId next_id_ = 0;
   int64_t next_ticket_ = 1;
+  std::unique_ptr<HostSampler> host_sampler_;
+  std::unique_ptr<Speculator> speculator_;
 };
 
 }  // namespace ridge::engine

@@ -21,6 +21,15 @@ inline constexpr std::array kEngineLevers = {kFusion, kEarlySelect, kPipelining}
 // backends::Observer, with the width of the rows.
 using Observer = std::function<void(const graph::Node& node, int output, int width, std::span<const float> values)>;
 
+inline constexpr int kMaxDraftTokens = backends::kMaxGeneratedRows - 1;
+
+// Where the drafts of speculative decoding come from.
+enum class DraftSource {
+  kLookup,  // the sequence's own earlier tokens
+  kModel,   // a smaller model
+  kHead,    // the model's multi-token prediction head
+};
+
 struct LoadOptions {
   std::string device = "auto";
   backends::BackendOptions backend;  // its `disabled` may name the engine's levers too
@@ -40,7 +49,9 @@ struct LoadOptions {
   std::optional<int> cpu_expert_layers;  // the first layers, whose experts stay on the host. By default as few as fit
   // Sequences' states that a recurrent or sliding-window cache has room to keep, beside those in use. -1 chooses.
   int checkpoints = -1;
-  int draft_tokens = 0;  // the most that a step verifies for one sequence
+  int draft_tokens = 0;  // the most that a step verifies for one sequence; 0 turns speculation off
+  DraftSource draft_source = DraftSource::kLookup;
+  std::string draft_model;  // the path, for DraftSource::kModel
 
   bool enabled(const backends::Lever& lever) const { return !backend.disabled.contains(lever.name); }
 };

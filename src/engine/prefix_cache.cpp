@@ -7,9 +7,6 @@ namespace {
 
 constexpr size_t kPageTokens = graph::kPageTokens;
 
-// Resuming inside a page copies it, which costs more than computing a few tokens.
-constexpr int kLeastResumedTokens = 8;
-
 // The tokens of page `index`, or as many of them as there are.
 std::span<const Token> page_tokens(std::span<const Token> tokens, size_t index) {
   tokens = tokens.subspan(index * kPageTokens);
@@ -72,17 +69,36 @@ int PrefixCache::reach_token(const std::string& tenant, std::span<const Token> t
   return static_cast<int>(whole + shared(best));
 }
 
-void PrefixCache::resume(const std::string& tenant, std::span<const Token> tokens, SequenceCache& cache) {
-  Path path = walk(tenant, tokens);
-  const int length = needs_checkpoints_ ? reach_checkpoint(tenant, tokens, path) : reach_token(tenant, tokens, path);
-  if (length < kLeastResumedTokens || length <= cache.length()) return;
-  touch(path);
-  SequenceCache::State state{length, path.back()->checkpoint};
-  state.tables.resize(pools_->size());
+SequenceCache::State PrefixCache::state_of(const Path& path, int length) const {
+  SequenceCache::State state{length, std::vector<SequenceCache::Table>(pools_->size())};
   for (size_t index = 0; index < pools_->size(); ++index) {
     if (!is_full(index)) continue;
     for (const auto& entry : path) state.tables[index].push_back(entry->pages[index]);
   }
+  return state;
+}
+
+SequenceCache::State PrefixCache::reach(const std::string& tenant, std::span<const Token> tokens, Path& path) {
+  path = walk(tenant, tokens);
+  const int length = needs_checkpoints_ ? reach_checkpoint(tenant, tokens, path) : reach_token(tenant, tokens, path);
+  SequenceCache::State state = state_of(path, length);
+  for (size_t index = 0; index < pools_->size() && length > 0; ++index) {
+    if (!is_full(index)) state.tables[index] = path.back()->checkpoint[index];
+  }
+  return state;
+}
+
+SequenceCache::State PrefixCache::find(const std::string& tenant, std::span<const Token> tokens) {
+  Path path;
+  return reach(tenant, tokens, path);
+}
+
+void PrefixCache::resume(const std::string& tenant, std::span<const Token> tokens, SequenceCache& cache) {
+  Path path;
+  SequenceCache::State state = reach(tenant, tokens, path);
+  if (state.length < kLeastResumedTokens || state.length <= cache.length()) return;
+  touch(path);
+  path.back()->checkpoint_used = ++uses_;
   cache.assign(std::move(state));
 }
 
@@ -122,6 +138,7 @@ void PrefixCache::keep(const std::string& tenant, std::span<const Token> tokens,
     append(tenant, path, own, std::move(pages));
   }
   if (checkpoints) {
+    path.back()->checkpoint_used = ++uses_;
     path.back()->checkpoint.resize(tables.size());
     for (size_t index = 0; index < tables.size(); ++index) {
       if (!is_full(index)) path.back()->checkpoint[index] = tables[index];
@@ -150,9 +167,16 @@ void PrefixCache::drop_leaves(const std::function<bool()>& enough) {
 
 void PrefixCache::evict(size_t cache, const std::function<bool()>& enough) {
   if (is_full(cache)) return drop_leaves(enough);
-  for (auto entry = entries_.begin(); entry != entries_.end() && !enough();) {
+  // Not in the entries' order, where every turn of a chat would renew the checkpoints of the turns before it.
+  std::vector<std::list<Entry>::iterator> holders;
+  for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
+    if (!entry->checkpoint.empty()) holders.push_back(entry);
+  }
+  std::ranges::sort(holders, {}, [](const auto& entry) { return entry->checkpoint_used; });
+  for (const auto& entry : holders) {
+    if (enough()) return;
     entry->checkpoint.clear();
-    entry = entry->place->first.size() < kPageTokens ? erase(entry) : std::next(entry);
+    if (entry->place->first.size() < kPageTokens) erase(entry);
   }
 }
 
@@ -180,7 +204,7 @@ int PrefixCache::pages_held(const std::string& tenant, std::span<const Token> to
 
 uint64_t PrefixCache::page_bytes() const {
   uint64_t bytes = 0;
-  for (const PagePool& pool : *pools_) bytes += pool.page_bytes();
+  for (size_t cache = 0; cache < pools_->size(); ++cache) bytes += is_full(cache) ? (*pools_)[cache].page_bytes() : 0;
   return bytes;
 }
 
@@ -188,6 +212,7 @@ bool PrefixCache::read(const std::string& tenant, std::span<const Token> tokens,
   const Path path = walk(tenant, tokens);
   if (path.size() * kPageTokens != tokens.size()) return false;
   for (size_t cache = 0; cache < pools_->size(); ++cache) {
+    if (!is_full(cache)) continue;
     PagePool& pool = (*pools_)[cache];
     pool.read(path.back()->pages[cache], to.first(pool.page_bytes()));
     to = to.subspan(pool.page_bytes());
@@ -197,19 +222,30 @@ bool PrefixCache::read(const std::string& tenant, std::span<const Token> tokens,
 
 bool PrefixCache::insert(const std::string& tenant, std::span<const Token> tokens, std::span<const std::byte> from) {
   touch(walk(tenant, tokens));
-  const auto has_room = [this] { return std::ranges::all_of(*pools_, &PagePool::free_pages); };
+  const auto has_room = [this] {
+    return std::ranges::all_of(*pools_, [](const PagePool& pool) {
+      return pool.shape().kind != graph::CacheKind::kFull || pool.free_pages() > 0;
+    });
+  };
   drop_leaves(has_room);
   Path path = walk(tenant, tokens);
   if (path.size() * kPageTokens == tokens.size()) return true;
   if ((path.size() + 1) * kPageTokens != tokens.size() || !has_room()) return false;
-  std::vector<Page> pages;
-  for (PagePool& pool : *pools_) {
-    pages.push_back(pool.allocate_with(from.first(pool.page_bytes())));
+  std::vector<Page> pages(pools_->size());
+  for (size_t cache = 0; cache < pools_->size(); ++cache) {
+    if (!is_full(cache)) continue;
+    PagePool& pool = (*pools_)[cache];
+    pages[cache] = pool.allocate_with(from.first(pool.page_bytes()));
     from = from.subspan(pool.page_bytes());
   }
   append(tenant, path, tokens.last(kPageTokens), std::move(pages));
   touch(path);
   return true;
+}
+
+SequenceCache::State PrefixCache::whole_pages(const std::string& tenant, std::span<const Token> tokens) {
+  const Path path = walk(tenant, tokens);
+  return state_of(path, static_cast<int>(path.size() * kPageTokens));
 }
 
 }  // namespace ridge::engine

@@ -13,6 +13,9 @@
 
 namespace ridge::engine {
 
+// Resuming inside a page copies it, which costs more than computing a few tokens.
+inline constexpr int kLeastResumedTokens = 8;
+
 // Keeps the pages of earlier sequences for later ones that start with the same tokens: a tree for each tenant, with an
 // entry for each page. It only shares the pools' pages, so an entry that a sequence also holds costs nothing.
 //
@@ -26,6 +29,10 @@ class PrefixCache {
 
   bool needs_checkpoints() const { return needs_checkpoints_; }
 
+  PagePools& pools() const { return *pools_; }
+
+  // The longest start of `tokens` at which a sequence can resume. Looking does not count as a use.
+  SequenceCache::State find(const std::string& tenant, std::span<const Token> tokens);
   // Gives `cache` the longest start of `tokens` that is here, if that is more than it has.
   void resume(const std::string& tenant, std::span<const Token> tokens, SequenceCache& cache);
 
@@ -40,12 +47,14 @@ class PrefixCache {
   // Of all pools: pages that nothing else holds.
   int64_t spare_pages() const;
 
-  // For keeping pages elsewhere, where no checkpoints are needed. `tokens` fill whole pages; read() and insert() move
-  // the last of them, and fail if the one before it is not here or no page is free.
+  // For keeping pages of full attention elsewhere. `tokens` fill whole pages; read() and insert() move the last of
+  // them, and fail if the one before it is not here or no page is free.
   int pages_held(const std::string& tenant, std::span<const Token> tokens);
   uint64_t page_bytes() const;
   bool read(const std::string& tenant, std::span<const Token> tokens, std::span<std::byte> to);
   bool insert(const std::string& tenant, std::span<const Token> tokens, std::span<const std::byte> from);
+  // The whole pages of full attention that `tokens` start with, and empty tables for the other caches.
+  SequenceCache::State whole_pages(const std::string& tenant, std::span<const Token> tokens);
 
  private:
   struct Entry;
@@ -60,6 +69,7 @@ class PrefixCache {
     Children children;                             // only below a full page
     std::vector<Page> pages;                       // by cache; none for those that need checkpoints
     std::vector<SequenceCache::Table> checkpoint;  // by cache, at this entry's end; empty if there is none
+    int64_t checkpoint_used = 0;                   // by `uses_`
   };
   using Path = std::vector<std::list<Entry>::iterator>;
 
@@ -68,6 +78,8 @@ class PrefixCache {
   Path walk(const std::string& tenant, std::span<const Token> tokens);
   int reach_checkpoint(const std::string& tenant, std::span<const Token> tokens, Path& path);
   int reach_token(const std::string& tenant, std::span<const Token> tokens, Path& path);
+  SequenceCache::State state_of(const Path& path, int length) const;
+  SequenceCache::State reach(const std::string& tenant, std::span<const Token> tokens, Path& path);
   void append(const std::string& tenant, Path& path, std::span<const Token> tokens, std::vector<Page> pages);
   void touch(const Path& path);
   std::list<Entry>::iterator erase(std::list<Entry>::iterator entry);
@@ -76,6 +88,7 @@ class PrefixCache {
   PagePools* pools_;
   size_t capacity_;
   bool needs_checkpoints_ = false;
+  int64_t uses_ = 0;
   std::map<std::string, Children> roots_;
   std::list<Entry> entries_;  // least recently used first, and each after its children
 };

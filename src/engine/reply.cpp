@@ -13,7 +13,10 @@ Reply generate_reply(Engine& engine, SequenceId sequence, const text::Tokenizer&
   request.prompt.erase(request.prompt.begin(), shared_end);
   request.end_tokens.assign(tokenizer.end_tokens().begin(), tokenizer.end_tokens().end());
   engine.start(sequence, std::move(request));
+  return await_reply(engine, sequence, tokenizer, options);
+}
 
+Reply await_reply(Engine& engine, SequenceId sequence, const text::Tokenizer& tokenizer, const ReplyOptions& options) {
   Reply reply{.reused_tokens = engine.cached_tokens(sequence)};
   text::Detokenizer detokenizer(tokenizer, options.decode);
   const auto emit = [&](const std::string& piece) {
@@ -29,12 +32,15 @@ Reply generate_reply(Engine& engine, SequenceId sequence, const text::Tokenizer&
     reply.decode_seconds = elapsed - reply.prefill_seconds;
     reply.tokens.push_back(event.token);
     reply.logprobs.push_back(event.logprob);
+    if (options.on_token) options.on_token(event.token);
     if (!tokenizer.ends_generation(event.token)) emit(detokenizer.push(event.token));
   };
   engine.run(on_event, [&] {
     if (options.cancelled && options.cancelled()) engine.cancel(sequence);
   });
   emit(detokenizer.flush());
+  reply.reused_tokens += engine.reused_tokens(sequence);
+  reply.drafts = engine.draft_stats(sequence);
   return reply;
 }
 

@@ -13,6 +13,14 @@ uint64_t mix(uint64_t x) {
 
 }  // namespace
 
+DraftStats& DraftStats::operator+=(const DraftStats& other) {
+  steps += other.steps;
+  drafted += other.drafted;
+  accepted += other.accepted;
+  saved_seconds += other.saved_seconds;
+  return *this;
+}
+
 float draw_for(uint64_t seed, int position) {
   return static_cast<float>(mix(mix(seed) + kGoldenGamma * (position + 1)) >> 40) * 0x1p-24F;
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -31,6 +32,29 @@ struct LogitBias {
   float bias = 0;  // -infinity bans the token
 };
 
+class Breakers;
+
+// "Don't repeat yourself": a token that would extend a repetition of n >= allowed_length tokens loses
+// multiplier * base ^ (n - allowed_length). The window is as that of Penalties.
+struct Dry {
+  float multiplier = 0;
+  float base = 1.75F;
+  int allowed_length = 2;
+  int window = 64;
+  std::shared_ptr<const Breakers> breakers;  // no repetition reaches back past one; may be null
+};
+
+// The samplers that run on the host, as docs/sampling.md defines them. Each is off by default.
+struct Shaping {
+  float top_n_sigma = -1;
+  float typical_p = 1;
+  float xtc_probability = 0;
+  float xtc_threshold = 0.1F;
+  int mirostat = 0;  // 1 or 2 takes the place of every filter and penalty
+  float mirostat_tau = 5;
+  float mirostat_eta = 0.1F;
+};
+
 // Work on a sequence: append a prompt, then generate.
 struct Request {
   std::vector<Token> prompt;
@@ -40,7 +64,7 @@ struct Request {
   std::vector<Token> end_tokens;
   // Gives the mask (see backends::Output) for the token after `history`, which is the prompt and the reply so far. It
   // stays valid until the next call, whose history only extends this one. It may run on the engine's thread, while a
-  // GPU computes the logits.
+  // GPU computes the logits. Drafts are tried on a copy of it, which must go on independently.
   std::function<std::span<const uint32_t>(std::span<const Token> history)> mask;
 
   // The positions, ascending, whose rows are wanted as Event::kRow.
@@ -51,6 +75,20 @@ struct Request {
 
   Penalties penalties;
   std::vector<LogitBias> biases;
+  Dry dry;
+  Shaping shaping;
+  // Verifies this many drafts in each step, whether or not they pay. By default the engine chooses.
+  std::optional<int> draft_tokens;
+};
+
+// What speculation did for a reply.
+struct DraftStats {
+  int64_t steps = 0;  // that verified drafts
+  int64_t drafted = 0;
+  int64_t accepted = 0;
+  double saved_seconds = 0;  // beside plain steps as they were last timed; negative for a loss
+
+  DraftStats& operator+=(const DraftStats& other);
 };
 
 enum class Finish {

@@ -1,6 +1,7 @@
 #include "engine/scheduler.h"
 
 #include <algorithm>
+#include <climits>
 
 namespace ridge::engine {
 namespace {
@@ -41,6 +42,9 @@ class Planner {
   Batch plan() && {
     fill(limits_.separate_generated && limits_.generated_first);
     if (limits_.separate_generated && batch_.shares.empty()) fill(!limits_.generated_first);
+    for (const Entry& entry : queue_) {
+      if (entry.sequence->job) entry.sequence->job->drafts.clear();
+    }
     return std::move(batch_);
   }
 
@@ -48,7 +52,7 @@ class Planner {
   struct Entry {
     SequenceId id;
     Sequence* sequence;
-    bool follows = false;  // an older request is about to compute its next page
+    bool follows = false;  // an older request is about to compute its next page, or a checkpoint of use to it
   };
 
   void fill(bool generated) {
@@ -59,7 +63,7 @@ class Planner {
       if (ready_rows(sequence) == 0 || queue_[rank].follows) continue;
       if (!make_room(rank)) break;
       const int ready = ready_rows(sequence), rows = chunk_rows(rank);
-      if (rows > 0) add_share(queue_[rank].id, sequence, rows);
+      if (rows > 0) add_share(queue_[rank].id, sequence, rows, take_drafts(sequence, rows));
       if (ready > 1) prompt_rows_ += rows;
       for (size_t cache = 0; cache < pools_.size(); ++cache) promised_[cache] += needed(sequence, cache, ready - rows);
     }
@@ -80,7 +84,9 @@ class Planner {
     int rows = entry.follows ? 0 : ready_rows(sequence);
     if (limits_.separate_generated) {
       const bool generated = position >= sequence.prompt_length;
-      rows = generated != batch_.step.generated ? 0 : std::min(rows, generated ? 1 : sequence.prompt_length - position);
+      rows = generated != batch_.step.generated
+                 ? 0
+                 : std::min(rows, generated ? backends::kMaxGeneratedRows : sequence.prompt_length - position);
     }
     if (sequence.sharing) {
       const std::vector<int>& checkpoints = sequence.sharing->checkpoints;
@@ -92,18 +98,33 @@ class Planner {
 
   void resume(Sequence& sequence) {
     Sharing& sharing = *sequence.sharing;
+    const int before = sequence.cache.length();
     prefixes_->resume(sharing.tenant, resumable_tokens(sequence, limits_), sequence.cache);
+    if (const int length = sequence.cache.length(); length > before) {
+      // The checkpoint that it starts from serves as well as one just after it.
+      std::erase_if(sharing.checkpoints,
+                    [&](int next) { return next > length && next < length + kLeastResumedTokens; });
+    }
     sharing.reused += std::max(0, std::min(sequence.cache.length(), sequence.prompt_length) - sharing.reached);
     sharing.reached = std::max(sharing.reached, sequence.cache.length());
   }
 
+  // The next length at which `older` leaves something that is worth waiting for to a sequence that has `length`.
+  int next_handover(const Sequence& older, int length) const {
+    if (!prefixes_->needs_checkpoints()) return (length / kPageTokens + 1) * kPageTokens;
+    const std::vector<int>& checkpoints = older.sharing->checkpoints;
+    const auto next = std::ranges::upper_bound(checkpoints, std::max(length + kPageTokens - 1, older.cache.length()));
+    return next == checkpoints.end() ? INT_MAX : *next;
+  }
+
   bool follows_older(size_t rank) const {
     const Sequence& sequence = *queue_[rank].sequence;
-    const int end = (sequence.cache.length() / kPageTokens + 1) * kPageTokens;
-    if (end > std::ssize(resumable_tokens(sequence, limits_))) return false;
+    const auto resumable = std::ssize(resumable_tokens(sequence, limits_));
     return std::any_of(queue_.begin(), queue_.begin() + static_cast<ptrdiff_t>(rank), [&](const Entry& entry) {
       const Sequence& older = *entry.sequence;
-      if (!older.sharing || older.cache.length() >= end || older.prompt_length < end) return false;
+      if (!older.sharing) return false;
+      const int end = next_handover(older, sequence.cache.length());
+      if (end > resumable || older.cache.length() >= end || older.prompt_length < end) return false;
       // From the end, where prompts that share a long start differ.
       return older.sharing->tenant == sequence.sharing->tenant &&
              std::equal(older.tokens.rend() - end, older.tokens.rend(), sequence.tokens.rend() - end);
@@ -116,15 +137,27 @@ class Planner {
     return sequence.cache.pages_needed(static_cast<int>(cache), rows);
   }
 
-  // Whether the pages for all its known tokens can be had, if need be from the prefix cache.
+  // Whether wanted() pages of the cache can be had, if need be from the prefix cache and from checkpoints.
+  template <class Wanted>
+  bool can_have(size_t cache, const Wanted& wanted) {
+    const auto enough = [&] {
+      const int pages = wanted();
+      return pages == 0 || pages + promised_[cache] <= pools_[cache].free_pages();
+    };
+    if (!enough() && prefixes_ != nullptr) prefixes_->evict(cache, enough);
+    while (!enough() && pools_[cache].shape().kind != graph::CacheKind::kFull) {
+      const auto checkpoints = [](const Entry& entry) { return entry.sequence->cache.checkpoints(); };
+      const Entry& richest = *std::ranges::max_element(queue_.rbegin(), queue_.rend(), {}, checkpoints);
+      if (checkpoints(richest) == 0) break;
+      richest.sequence->cache.drop_oldest_checkpoint();
+    }
+    return enough();
+  }
+
+  // Whether the pages for all its known tokens can be had.
   bool fits(const Sequence& sequence) {
     for (size_t cache = 0; cache < pools_.size(); ++cache) {
-      const auto enough = [&] {
-        const int pages = needed(sequence, cache, ready_rows(sequence));
-        return pages == 0 || pages + promised_[cache] <= pools_[cache].free_pages();
-      };
-      if (!enough() && prefixes_ != nullptr) prefixes_->evict(cache, enough);
-      if (!enough()) return false;
+      if (!can_have(cache, [&] { return needed(sequence, cache, ready_rows(sequence)); })) return false;
     }
     return true;
   }
@@ -142,8 +175,6 @@ class Planner {
       // In this step it would start from nothing, and evict its own pages from the prefix cache to do so.
       requests_ = std::min(requests_, victim);
     }
-    if (fits(sequence)) return true;
-    sequence.cache.drop_checkpoints();
     if (rank == 0 && prefixes_ != nullptr && !fits(sequence)) prefixes_->clear();
     return fits(sequence);
   }
@@ -194,33 +225,69 @@ class Planner {
     return rows;
   }
 
-  void add_share(SequenceId id, Sequence& sequence, int rows) {
+  // As many of the job's drafts as can follow these rows.
+  std::vector<Token> take_drafts(Sequence& sequence, int rows) {
+    std::vector<Token> drafts = std::exchange(sequence.job->drafts, {});
+    if (drafts.empty() || sequence.job->unseen_output || sequence.cache.length() + rows != sequence.length()) return {};
+    // The outputs of the decoding requests that follow are spoken for.
+    const auto others = static_cast<ptrdiff_t>(requests_) - std::ssize(batch_.shares) - 1;
+    const ptrdiff_t room =
+        std::min({limits_.max_rows - std::ssize(batch_.step.tokens) - rows - others,
+                  limits_.max_outputs - std::ssize(batch_.step.outputs) - rows - others,
+                  ptrdiff_t{backends::kMaxGeneratedRows - rows}, ptrdiff_t{sequence.job->end - 1 - sequence.length()}});
+    drafts.resize(std::clamp<ptrdiff_t>(room, 0, std::ssize(drafts)));
+    const int span_rows = rows + static_cast<int>(drafts.size());
+    for (int cache = 0; cache < std::ssize(pools_) && !drafts.empty(); ++cache) {
+      if (!can_have(cache, [&] { return sequence.cache.pages_needed(cache, span_rows, true); })) drafts.clear();
+    }
+    return drafts;
+  }
+
+  // For the step's last row.
+  void add_output(const Request& request, const Batch::Output& wanted) {
+    backends::Step& step = batch_.step;
+    batch_.shares.back().outputs.push_back(wanted);
+    backends::Output& output = step.outputs.emplace_back();
+    output.row = static_cast<int32_t>(step.tokens.size()) - 1;
+    step.want_logits |= request.want_logits;
+    step.want_hidden |= request.want_hidden;
+    if (!wanted.sampled) return;
+    if (samples_on_host(request)) {
+      step.want_logits = batch_.awaited = true;
+      return;
+    }
+    output.sampling = request.sampling;
+    output.draw = draw_for(request.seed, wanted.position);
+    batch_.steered |= is_steered(request);
+  }
+
+  void add_share(SequenceId id, Sequence& sequence, int rows, std::vector<Token> drafts) {
     Job& job = *sequence.job;
     const Request& request = job.request;
     backends::Step& step = batch_.step;
     Batch::Share& share = batch_.shares.emplace_back(Batch::Share{.sequence = id, .ticket = job.ticket});
-    const int first = step.spans.emplace_back(sequence.cache.extend(rows)).position;
+    const int span_rows = rows + static_cast<int>(drafts.size());
+    const int first = step.spans.emplace_back(sequence.cache.extend(span_rows, !drafts.empty())).position;
     // It may have lost what it took from the prefix cache while it waited.
     if (sequence.sharing) sequence.sharing->reused = std::min(sequence.sharing->reused, first);
     for (int position = first; position < first + rows; ++position) {
-      const auto row = static_cast<int32_t>(step.tokens.size());
       step.tokens.push_back(job.unseen_output ? backends::sampled_token(*job.unseen_output)
                                               : sequence.tokens[position]);
       const bool reported = job.reported < request.report.size() && request.report[job.reported] == position;
       const bool sampled = samples_at(sequence, position);
       if (!reported && !sampled) continue;
       if (reported) ++job.reported;
-      share.outputs.push_back({position, reported, sampled});
-      backends::Output& output = step.outputs.emplace_back(backends::Output{.row = row});
-      step.want_logits |= request.want_logits;
-      step.want_hidden |= request.want_hidden;
+      add_output(request, {position, reported, sampled});
       if (!sampled) continue;
-      output.sampling = request.sampling;
-      output.draw = draw_for(request.seed, position);
-      batch_.steered |= is_steered(request);
       job.last_sampled = position;
       job.unseen_output = static_cast<int>(step.outputs.size()) - 1;
     }
+    for (int position = first + rows; const Token draft : drafts) {
+      step.tokens.push_back(draft);
+      add_output(request, {.position = position++, .sampled = true});
+    }
+    batch_.awaited |= !drafts.empty();
+    share.drafts = std::move(drafts);
     job.running = true;
     // The last token to be generated is never fed back.
     job.submitted_all = share.ends_request = first + rows == job.end - (request.max_tokens > 0 ? 1 : 0);

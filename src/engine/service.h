@@ -62,6 +62,7 @@ struct Update {
   std::vector<Alternative> alternatives;  // likeliest first
   std::string failure;                    // the cause, with Finish::kFailed
   bool in_prompt = false;                 // see Order::score_prompt
+  DraftStats drafts;                      // of the reply so far
 };
 
 // An order in progress. Destroying it cancels what is left, promptly, and it must not outlive its service.
@@ -106,6 +107,7 @@ struct ServiceStats {
   double busy_seconds = 0;
   double limit_seconds = 0;  // the least that the hardware could take for the same steps; 0 if unknown
   std::string failure;       // why the device can serve no more, or empty
+  DraftStats drafts;
 };
 
 // Runs a model's engine on a thread of its own, for any number of callers on other threads.

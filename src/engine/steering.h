@@ -8,13 +8,19 @@
 
 namespace ridge::engine {
 
-// Whether the host has a say in each of the request's tokens: by a mask, penalties or biases.
+// The tokens that a window of Penalties or Dry covers.
+inline int window_tokens(int window) { return window < 0 || window > kMaxPenaltyWindow ? kMaxPenaltyWindow : window; }
+
+// Whether the host picks the request's tokens from their logits.
+bool samples_on_host(const Request& request);
+
+// Whether the backend picks them, and needs a mask or adjustments for each.
 bool is_steered(const Request& request);
 
-// Throws InputError for a penalty or a bias out of range.
+// Throws InputError for a sampler's setting out of range.
 void check_steering(const Request& request, int vocabulary);
 
-// Turns one request's penalties and biases into adjustments, as its history grows.
+// Turns one request's penalties, DRY and biases into adjustments, as its history grows.
 class Adjuster {
  public:
   // The result lasts until the next call, whose history only extends this one.
@@ -26,6 +32,18 @@ class Adjuster {
   int begin_ = 0;
   int end_ = 0;
   std::vector<backends::Adjustment> adjustments_;
+};
+
+// Owns the masks and adjustments of a step's drafted rows.
+class DraftSteering {
+ public:
+  // Fills in outputs[i] for the token after `history` and drafts 0 to i. It works on a copy of the request's mask.
+  void steer(const Request& request, Adjuster adjuster, std::vector<Token> history, int prompt_length,
+             std::span<const Token> drafts, std::span<backends::Output> outputs);
+
+ private:
+  std::vector<std::vector<uint32_t>> masks_;
+  std::vector<std::vector<backends::Adjustment>> adjustments_;
 };
 
 }  // namespace ridge::engine

@@ -46,6 +46,7 @@ class Completion {
   // So far.
   Usage usage() const;
   const Timings& timings() const { return timings_; }
+  engine::DraftStats drafts() const;
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -60,6 +61,7 @@ class Completion {
   http::Response& response_;
   Lease lease_;
   backends::Sampling sampling_;
+  engine::Request samplers_;  // what every reply's request starts from
   std::vector<text::PreparedPrompt> prompts_;
   std::vector<std::unique_ptr<engine::Generation>> generations_;  // one for each prompt
   std::vector<Reply> replies_;
@@ -67,6 +69,7 @@ class Completion {
   Clock::time_point loaded_at_;
   std::optional<Clock::time_point> first_token_at_;
   Timings timings_;
+  std::vector<engine::DraftStats> drafts_;  // for each reply
 };
 
 // Gives up with Interrupted if the client goes while the model loads.

@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "engine/request.h"
+#include "engine/sampler_settings.h"
 #include "server/models.h"
 #include "text/chat/infill.h"
 
@@ -35,6 +35,7 @@ struct SamplingWish {
   std::optional<uint64_t> seed;
   engine::Penalties penalties;
   std::vector<engine::LogitBias> biases;
+  engine::SamplerSettings samplers;  // what is absent here is taken from the server's flags
 };
 
 // Sees an answer before each piece of it goes out. Gives how much of the piece to keep if the reply is to end there.

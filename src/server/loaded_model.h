@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "engine/load_options.h"
+#include "engine/sampler_settings.h"
 #include "engine/service.h"
 #include "format/model_file.h"
 #include "text/chat/chat_template.h"
@@ -41,6 +42,7 @@ struct ModelSettings {
   std::string chat_template;  // Jinja to use instead of the model's own, or empty
   // The sampling of a request that says nothing; engine::default_sampling() if empty.
   std::function<backends::Sampling(const format::ModelFile&)> sampling;
+  engine::SamplerSettings samplers;  // likewise
 };
 
 // A model on its devices, with everything that a request needs. Safe to use from several threads.

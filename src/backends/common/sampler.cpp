@@ -91,20 +91,29 @@ double fill_weights(std::span<const float> logits, float largest, float scale, s
 
 double log_sum_exp(std::span<const float> logits) { return log_sum_exp(logits, largest_of(logits)); }
 
+double log_sum_exp_below(std::span<const float> logits, float largest, float temperature) {
+  const float scale = std::min(1 / temperature, std::numeric_limits<float>::max());
+  return std::log(sum_of_exps(logits, largest, scale, [](size_t, Floats) {}));
+}
+
+void steer_logits(std::span<const float> logits, const Output& output, std::vector<float>& steered) {
+  steered.assign(logits.begin(), logits.end());
+  for (const auto& [token, bias, repeat, penalty] : output.adjustments) {
+    const float biased = logits[token] + bias;
+    steered[token] = (biased > 0 ? biased / repeat : biased * repeat) - penalty;
+  }
+  for (size_t id = 0; id < logits.size() && !output.mask.empty(); ++id) {
+    steered[id] = (output.mask[id / 32] >> (id % 32) & 1U) != 0 ? steered[id] : -kInfinity;
+  }
+}
+
 Sampled Sampler::sample(std::span<const float> logits, const Output& output) {
   const float largest = largest_of(logits);
   if (!std::isfinite(largest)) return {};
   std::span<const float> allowed = logits;
   float best = largest;
   if (!output.mask.empty() || !output.adjustments.empty()) {
-    masked_.assign(logits.begin(), logits.end());
-    for (const auto& [token, bias, repeat, penalty] : output.adjustments) {
-      const float biased = logits[token] + bias;
-      masked_[token] = (biased > 0 ? biased / repeat : biased * repeat) - penalty;
-    }
-    for (size_t id = 0; id < logits.size() && !output.mask.empty(); ++id) {
-      masked_[id] = (output.mask[id / 32] >> (id % 32) & 1U) != 0 ? masked_[id] : -kInfinity;
-    }
+    steer_logits(logits, output, masked_);
     allowed = masked_;
     best = largest_of(allowed);
     if (!std::isfinite(best)) return {};

@@ -35,5 +35,10 @@ class Sampler {
 
 // log(sum(exp(logits))), for logits that hold a finite value and no NaN or +infinity.
 double log_sum_exp(std::span<const float> logits);
+// log(sum(exp((logits - largest) / temperature))), for the same and a temperature above 0.
+double log_sum_exp_below(std::span<const float> logits, float largest, float temperature);
+
+// The logits after the output's adjustments and mask.
+void steer_logits(std::span<const float> logits, const Output& output, std::vector<float>& steered);
 
 }  // namespace ridge::backends
