@@ -1,4 +1,4 @@
-// Q4_K, Q5_K and Q6_K: 256 values in groups, whose scales are small integers under one binary16 factor.
+// Q2_K to Q6_K: 256 values in groups, whose scales are small integers under one binary16 factor.
 // An encoder finds each group's best grid, derives the factor from the largest, and then lets each group pick again
 // among the neighbouring grids that the block can really hold.
 
@@ -15,7 +15,6 @@ namespace {
 // Q4_K and Q5_K.
 constexpr int kGroups = 8;
 constexpr int kGroupValues = 32;
-constexpr int kTopScale = 63;
 
 template <class Block>
 constexpr bool kHasHighBits = requires(Block block) { block.high; };
@@ -52,26 +51,10 @@ void store_group(int group, GroupScale entry, const uint8_t* codes, Block& block
   }
 }
 
-// Tries grids from a step wider than the values' range to a step narrower, held at either end of that range.
-template <int kTop>
-Grid best_grid(const GridSearch<kGroupValues, 0, kTop>& search, const float* values) {
-  constexpr int kTriesPerStep = 6;
-  const auto [lowest, highest] = std::minmax_element(values, values + kGroupValues);
-  const float low = std::min(*lowest, 0.0F);
-  Fit best = search.score({0, -low});
-  for (int i = -kTriesPerStep; i <= kTriesPerStep; ++i) {
-    const float scale = (*highest - low) / (kTop + static_cast<float>(i) / kTriesPerStep);
-    best.improve(search.refit({scale, -low}));
-    best.improve(search.refit({scale, scale * kTop - *highest}));
-  }
-  best.improve(search.refit(best.grid));
-  return best.grid;
-}
-
 template <class Search>
-GroupScale best_entry(const Search& search, Grid wanted, float d, float dmin) {
-  const Neighbours scales(wanted.scale, d, 0, kTopScale);
-  const Neighbours mins(wanted.min, dmin, 0, kTopScale);
+GroupScale best_entry(const Search& search, Grid wanted, float d, float dmin, int top_scale) {
+  const Neighbours scales(wanted.scale, d, 0, top_scale);
+  const Neighbours mins(wanted.min, dmin, 0, top_scale);
   Fit best;
   GroupScale entry = {};
   for (int scale = scales.first; scale <= scales.last; ++scale) {
@@ -82,19 +65,23 @@ GroupScale best_entry(const Search& search, Grid wanted, float d, float dmin) {
   return entry;
 }
 
-// Rounds away from zero, because among subnormals the nearest factor could clip the largest group badly.
-uint16_t covering_factor(float exact) {
-  const uint16_t bits = f32_to_f16(exact);
-  return std::abs(f16_to_f32(bits)) < std::abs(exact) ? bits + 1 : bits;
+void store_low_pairs(int group, const uint8_t* codes, uint8_t* low) {
+  for (int i = 0; i < 16; ++i) low[group / 8 * 32 + group % 2 * 16 + i] |= (codes[i] & 3) << group % 8 / 2 * 2;
 }
 
-template <class Block>
-void encode_with_mins(const float* values, Block& block) {
-  std::array<GridSearch<kGroupValues, 0, kHasHighBits<Block> ? 31 : 15>, kGroups> searches;
-  std::array<Grid, kGroups> wanted;
+void store_group(int group, GroupScale entry, const uint8_t* codes, BlockQ2_K& block) {
+  block.scales[group] = entry.scale | entry.min << 4;
+  store_low_pairs(group, codes, block.low);
+}
+
+template <class Search, int kTopScale, class Block>
+void encode_with_mins(const float* values, const float* importance, Block& block) {
+  constexpr int kCount = Block::kValues / Search::kValues;
+  std::array<Search, kCount> searches;
+  std::array<Grid, kCount> wanted;
   Grid largest;
-  for (int group = 0; group < kGroups; ++group, values += kGroupValues) {
-    searches[group].load(values);
+  for (int group = 0; group < kCount; ++group, values += Search::kValues) {
+    searches[group] = Search(values, advanced(importance, group * Search::kValues));
     wanted[group] = best_grid(searches[group], values);
     largest = {std::max(largest.scale, wanted[group].scale), std::max(largest.min, wanted[group].min)};
   }
@@ -102,11 +89,9 @@ void encode_with_mins(const float* values, Block& block) {
   block.dmin = covering_factor(largest.min / kTopScale);
   const float d = f16_to_f32(block.d);
   const float dmin = f16_to_f32(block.dmin);
-  for (int group = 0; group < kGroups; ++group) {
-    const GroupScale entry = best_entry(searches[group], wanted[group], d, dmin);
-    std::array<uint8_t, kGroupValues> codes;
-    searches[group].round_to({d * entry.scale, dmin * entry.min}, codes.data());
-    store_group(group, entry, codes.data(), block);
+  for (int group = 0; group < kCount; ++group) {
+    const GroupScale entry = best_entry(searches[group], wanted[group], d, dmin, kTopScale);
+    store_group(group, entry, searches[group].round_to({d * entry.scale, dmin * entry.min}).data(), block);
   }
 }
 
@@ -114,8 +99,6 @@ void encode_with_mins(const float* values, Block& block) {
 constexpr int kSignedGroups = 16;
 constexpr int kSignedGroupValues = 16;
 constexpr int kCentre = 32;
-
-using SignedSearch = GridSearch<kSignedGroupValues, -kCentre, kCentre - 1>;
 
 // Where a group's codes start in `low` and `high`, and how far up each byte they lie.
 struct Placement {
@@ -131,21 +114,50 @@ struct Placement {
   int high_shift;
 };
 
-// Sends the extreme value to each of the lowest codes, and half way between them.
-float best_signed_scale(const SignedSearch& search, const float* values) {
-  constexpr int kTries = 16;
-  const float extreme = farthest_from_zero(values, kSignedGroupValues);
-  Fit best;
-  for (int i = -1; i < kTries; ++i) best.improve(search.refit_scale({extreme / (0.5F * i - kCentre)}));
-  return best.grid.scale;
-}
-
 }  // namespace
 
 void decode_block(const BlockQ4_K& block, float* values) { decode_with_mins(block, values); }
 void decode_block(const BlockQ5_K& block, float* values) { decode_with_mins(block, values); }
-void encode_block(const float* values, BlockQ4_K& block) { encode_with_mins(values, block); }
-void encode_block(const float* values, BlockQ5_K& block) { encode_with_mins(values, block); }
+
+void encode_block(const float* values, const float* importance, BlockQ4_K& block) {
+  encode_with_mins<GridSearch<kGroupValues, EvenLevels<0, 15>>, 63>(values, importance, block);
+}
+
+void encode_block(const float* values, const float* importance, BlockQ5_K& block) {
+  encode_with_mins<GridSearch<kGroupValues, EvenLevels<0, 31>>, 63>(values, importance, block);
+}
+
+void decode_block(const BlockQ2_K& block, float* values) {
+  const float d = f16_to_f32(block.d);
+  const float dmin = f16_to_f32(block.dmin);
+  for (int i = 0; i < BlockQ2_K::kValues; ++i) {
+    const int entry = block.scales[i / 16];
+    values[i] =
+        d * static_cast<float>(entry & 15) * static_cast<float>(block.code(i)) - dmin * static_cast<float>(entry >> 4);
+  }
+}
+
+void encode_block(const float* values, const float* importance, BlockQ2_K& block) {
+  encode_with_mins<GridSearch<16, EvenLevels<0, 3>>, 15>(values, importance, block);
+}
+
+void decode_block(const BlockQ3_K& block, float* values) {
+  const float d = f16_to_f32(block.d);
+  for (int group = 0; group < 16; ++group) {
+    const float scale = d * static_cast<float>(block.scale(group));
+    for (int i = 16 * group; i < 16 * group + 16; ++i) values[i] = scale * static_cast<float>(block.code(i) - 4);
+  }
+}
+
+void encode_block(const float* values, const float* importance, BlockQ3_K& block) {
+  using Search = GridSearch<16, EvenLevels<-4, 3>>;
+  block.d = encode_signed_groups<Search, 32>(values, importance, [&](int group, int scale, const Search::Codes& codes) {
+    block.scales[group % 8] |= ((scale + 32) & 15) << group / 8 * 4;
+    block.scales[8 + group % 4] |= (scale + 32) >> 4 << group / 4 * 2;
+    store_low_pairs(group, codes.data(), block.low);
+    for (int i = 0; i < 16; ++i) block.high[group % 2 * 16 + i] |= codes[i] >> 2 << group / 2;
+  });
+}
 
 void decode_block(const BlockQ6_K& block, float* values) {
   const float d = f16_to_f32(block.d);
@@ -160,29 +172,17 @@ void decode_block(const BlockQ6_K& block, float* values) {
   }
 }
 
-void encode_block(const float* values, BlockQ6_K& block) {
-  std::array<SignedSearch, kSignedGroups> searches;
-  std::array<float, kSignedGroups> wanted;
-  for (int group = 0; group < kSignedGroups; ++group, values += kSignedGroupValues) {
-    searches[group].load(values);
-    wanted[group] = best_signed_scale(searches[group], values);
-  }
-  block.d = covering_factor(farthest_from_zero(wanted.data(), kSignedGroups) / INT8_MIN);
-  const float d = f16_to_f32(block.d);
-  for (int group = 0; group < kSignedGroups; ++group) {
-    const Neighbours scales(wanted[group], d, INT8_MIN, INT8_MAX);
-    Fit best;
-    for (int scale = scales.first; scale <= scales.last; ++scale) {
-      if (best.improve(searches[group].score({d * scale}))) block.scales[group] = static_cast<int8_t>(scale);
-    }
-    std::array<uint8_t, kSignedGroupValues> codes;
-    searches[group].round_to(best.grid, codes.data());
-    const Placement at(group);
-    for (int i = 0; i < kSignedGroupValues; ++i) {
-      block.low[at.low + i] |= (codes[i] & 15) << at.low_shift;
-      block.high[at.high + i] |= codes[i] >> 4 << at.high_shift;
-    }
-  }
+void encode_block(const float* values, const float* importance, BlockQ6_K& block) {
+  using Search = GridSearch<kSignedGroupValues, EvenLevels<-kCentre, kCentre - 1>>;
+  block.d =
+      encode_signed_groups<Search, 128>(values, importance, [&](int group, int scale, const Search::Codes& codes) {
+        block.scales[group] = static_cast<int8_t>(scale);
+        const Placement at(group);
+        for (int i = 0; i < kSignedGroupValues; ++i) {
+          block.low[at.low + i] |= (codes[i] & 15) << at.low_shift;
+          block.high[at.high + i] |= codes[i] >> 4 << at.high_shift;
+        }
+      });
 }
 
 }  // namespace ridge::quant

@@ -27,13 +27,15 @@ ModelFile shapes_of(const json& recorded) {
   ModelFile::Contents contents;
   contents.metadata.set_string("general.architecture", "llama");
   contents.metadata.set_u32("llama.block_count", recorded["layers"]);
-  contents.metadata.set_u32("llama.attention.head_count", 2);
+  contents.metadata.set_u32("llama.attention.head_count", recorded["heads"]);
+  contents.metadata.set_u32("llama.expert_count", recorded["experts"]);
   contents.metadata.set_u32("llama.attention.head_count_kv", 1);
   contents.tensors = {{"token_embd.weight", Type::kF32, {width, 4}}, {"output_norm.weight", Type::kF32, {width}}};
   if (recorded["tied"] == false) contents.tensors.push_back({"output.weight", Type::kF32, {width, 4}});
   for (int i = 0; i < recorded["layers"]; ++i) {
-    for (const std::string kind : {"attn_q", "attn_k", "attn_v", "attn_output", "ffn_up", "ffn_down"}) {
-      const int64_t columns = recorded[kind == "ffn_down" ? "ffn" : "width"];
+    for (const std::string kind : {"attn_q", "attn_k", "attn_v", "attn_output", "ffn_up", "ffn_down", "ffn_up_exps",
+                                   "ffn_down_exps", "ffn_gate_inp"}) {
+      const int64_t columns = recorded[kind.starts_with("ffn_down") ? "ffn" : "width"];
       contents.tensors.push_back({fmt::format("blk.{}.{}.weight", i, kind), Type::kF32, {columns, 4}});
     }
   }
@@ -41,12 +43,12 @@ ModelFile shapes_of(const json& recorded) {
 }
 
 // Layer by layer, or once if all layers agree.
-std::string types_of(const std::string& kind, const Mix& mix, const ModelFile& model) {
+std::string types_of(const std::string& kind, const Mix& mix, const ModelFile& model, bool with_importance) {
   std::string listed;
   std::set<Type> distinct;
   for (const Tensor& tensor : model.tensors()) {
     if (!("." + tensor.name).ends_with("." + kind + ".weight")) continue;
-    const Type type = *distinct.insert(choose_type(mix, model, tensor)).first;
+    const Type type = *distinct.insert(choose_type(mix, model, tensor, with_importance)).first;
     listed += fmt::format("{}{}", listed.empty() ? "" : " ", quant::info(type).name);
   }
   return distinct.size() == 1 ? listed.substr(0, listed.find(' ')) : listed;
@@ -58,8 +60,10 @@ TEST(Mix, ChoosesTheTypesThatLlamaQuantizeDoes) {
   for (const json& recorded : models) {
     const ModelFile model = shapes_of(recorded);
     for (const auto& [mix, kinds] : recorded["mixes"].items()) {
+      EXPECT_EQ(kinds.is_null(), find_mix(mix).needs_importance && recorded["importance"] == false) << mix;
       for (const auto& [kind, expected] : kinds.items()) {
-        EXPECT_EQ(types_of(kind, find_mix(mix), model), expected.get<std::string>()) << mix << " " << kind;
+        EXPECT_EQ(types_of(kind, find_mix(mix), model, recorded["importance"]), expected.get<std::string>())
+            << mix << " " << kind;
       }
     }
   }
@@ -68,7 +72,9 @@ TEST(Mix, ChoosesTheTypesThatLlamaQuantizeDoes) {
 TEST(Mix, IsFoundByAnyUsualName) {
   EXPECT_EQ(find_mix("q4_k_s").name, "Q4_K_S");
   EXPECT_EQ(find_mix("Q5_K").name, "Q5_K_M");
-  EXPECT_THAT(refusal<UsageError>([] { find_mix("Q3_K_M"); }), HasSubstr("Q4_K_M"));
+  EXPECT_EQ(find_mix("IQ2_S").name, "IQ2_S");
+  EXPECT_EQ(find_mix("mxfp4").name, "MXFP4_MOE");
+  EXPECT_THAT(refusal<UsageError>([] { find_mix("TQ1_0"); }), HasSubstr("Q4_K_M"));
 }
 
 class Quantize : public testing::Test {

@@ -163,7 +163,7 @@ TEST(Gguf, RefusesHostileTensors) {
     EXPECT_THAT(gguf_refusal(patched("cube", kShape, size)), HasSubstr("limit of 2^40"));
   }
   EXPECT_THAT(gguf_refusal(patched("cube", kType, uint32_t{999})), HasSubstr("cube has the unknown type id 999"));
-  EXPECT_THAT(gguf_refusal(patched("cube", kType, uint32_t{23})), HasSubstr("cube has the type IQ4_XS"));
+  EXPECT_THAT(gguf_refusal(patched("cube", kType, uint32_t{35})), HasSubstr("cube has the type TQ2_0"));
   EXPECT_THAT(gguf_refusal(patched("cube", kType, quant::Type::kQ4_K)), HasSubstr("Q4_K needs a multiple of 256"));
   EXPECT_THAT(gguf_refusal(patched("cube", kOffset, UINT64_MAX - 255)), HasSubstr("has the offset"));
   EXPECT_THAT(gguf_refusal(patched("cube", kOffset, uint64_t{32})), HasSubstr("alignment is 256"));

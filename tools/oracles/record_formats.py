@@ -10,6 +10,7 @@ import json
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import gguf
 import numpy as np
@@ -18,12 +19,30 @@ from numpy.typing import NDArray
 
 FIXTURES = Path(__file__).resolve().parents[2] / "tests" / "fixtures" / "formats"
 TYPES = ["F16", "BF16", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K"]
-MIXES = ["F32", *TYPES[:7], "Q4_K_S", "Q4_K_M", "Q5_K_S", "Q5_K_M", "Q6_K"]
-# layers, width, feed-forward width, whether the embedding is tied, and the mixes to record
+LOW_BIT_TYPES = "Q2_K Q3_K IQ1_S IQ1_M IQ2_XXS IQ2_XS IQ2_S IQ3_XXS IQ3_S IQ4_NL IQ4_XS MXFP4"
+NEED_IMPORTANCE = ["IQ1_S", "IQ2_XXS", "IQ2_XS"]  # llama.cpp does not encode these without it
+MIXES = (
+    "F32 F16 BF16 Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q4_K_S Q4_K_M Q5_K_S Q5_K_M Q6_K IQ4_NL IQ4_XS MXFP4_MOE Q3_K_S Q3_K_M "
+    "Q3_K_L IQ3_XXS IQ3_XS IQ3_S IQ3_M Q2_K Q2_K_S IQ2_XXS IQ2_XS IQ2_S IQ2_M IQ1_S IQ1_M"
+)
+
+
+class MixModel(NamedTuple):
+    layers: int
+    width: int
+    ffn: int
+    tied: bool
+    heads: int = 2  # of one KV head
+    experts: int = 0
+    importance: bool = False
+
+
 MIX_MODELS = [
-    (18, 256, 256, False, MIXES),
-    (2, 96, 40, True, MIXES),
-    (80, 256, 32, True, ["Q4_K_S", "Q4_K_M"]),
+    (MixModel(18, 256, 256, False, importance=True), MIXES),
+    (MixModel(9, 256, 256, False, heads=4), MIXES),
+    (MixModel(9, 256, 256, True, experts=8, importance=True), MIXES),
+    (MixModel(2, 96, 40, True, importance=True), MIXES),
+    (MixModel(80, 256, 32, True), "Q4_K_S Q4_K_M Q3_K_S Q2_K"),
 ]
 
 
@@ -34,11 +53,14 @@ def finish(writer: gguf.GGUFWriter) -> None:
     writer.close()
 
 
-def encode_with_ggml(library: ctypes.CDLL, values: NDArray[np.float32], name: str) -> NDArray[np.uint8]:
+def encode_with_ggml(
+    library: ctypes.CDLL, values: NDArray[np.float32], name: str, importance: NDArray[np.float32] | None
+) -> NDArray[np.uint8]:
     kind = gguf.GGMLQuantizationType[name]
     blocks = np.zeros(gguf.quant_shape_to_byte_shape(values.shape, kind), np.uint8)
     pointers = [ctypes.c_void_p(values.ctypes.data), ctypes.c_void_p(blocks.ctypes.data)]
-    library.ggml_quantize_chunk(int(kind), *pointers, *map(ctypes.c_int64, (0, *values.shape)), None)
+    weights = None if importance is None else ctypes.c_void_p(importance.ctypes.data)
+    library.ggml_quantize_chunk(int(kind), *pointers, *map(ctypes.c_int64, (0, *values.shape)), weights)
     return blocks
 
 
@@ -47,15 +69,25 @@ def record_blocks(bin_folder: Path) -> None:
     library = ctypes.CDLL(str(next(bin_folder.parent.rglob("libggml-base.so*"))))
     rng = np.random.default_rng(0)
     values = (rng.standard_t(5, (16, 256)) * 0.02).astype(np.float32)
+    importance = np.random.default_rng(1).lognormal(0, 1, 256).astype(np.float32)
     writer = gguf.GGUFWriter(FIXTURES / "blocks.gguf", "none")
     writer.add_tensor("values", values)
-    for name in TYPES:
+    writer.add_tensor("importance", importance)
+    for name in [*TYPES, *LOW_BIT_TYPES.split()]:
         kind = gguf.GGMLQuantizationType[name]
         noise = rng.integers(0, 256, gguf.quant_shape_to_byte_shape((2, 256), kind), dtype=np.uint8)
+        if name == "MXFP4":
+            noise[0, 0:51:17] = 0, 1, 255  # the exponents whose scales are subnormal, and the largest
         writer.add_tensor(f"{name}.noise", noise, raw_dtype=kind)
         with np.errstate(all="ignore"):
             writer.add_tensor(f"{name}.decoded", gguf.dequantize(noise, kind))
-        writer.add_tensor(f"{name}.encoded", encode_with_ggml(library, values, name), raw_dtype=kind)
+        even = np.ones_like(importance) if name in NEED_IMPORTANCE else None
+        writer.add_tensor(f"{name}.encoded", encode_with_ggml(library, values, name, even), raw_dtype=kind)
+        if name not in ("F16", "BF16", "Q8_0"):
+            writer.add_tensor(f"{name}.weighted", encode_with_ggml(library, values, name, importance), raw_dtype=kind)
+    for name in ("IQ1_S", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"):
+        book = getattr(gguf.quants, name).grid.astype(np.int64).ravel()
+        writer.add_int64(f"{name}.checksum", int(book @ np.arange(1, book.size + 1) ** 2))
     finish(writer)
 
 
@@ -80,38 +112,65 @@ def record_keys() -> None:
     finish(writer)
 
 
-def mix_model_shapes(layers: int, width: int, ffn: int, tied: bool) -> dict[str, tuple[int, ...]]:
-    shapes: dict[str, tuple[int, ...]] = {"token_embd": (4, width), "output_norm": (width,)}
-    if not tied:
-        shapes["output"] = (4, width)
-    for i in range(layers):
-        shapes |= {f"blk.{i}.{name}": (4, width) for name in ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_up")}
-        shapes[f"blk.{i}.ffn_down"] = (4, ffn)
+def mix_model_shapes(model: MixModel) -> dict[str, tuple[int, ...]]:
+    shapes: dict[str, tuple[int, ...]] = {"token_embd": (4, model.width), "output_norm": (model.width,)}
+    if not model.tied:
+        shapes["output"] = (4, model.width)
+    suffix, stack = ("_exps", (model.experts,)) if model.experts else ("", ())
+    for i in range(model.layers):
+        shapes |= {f"blk.{i}.{name}": (4, model.width) for name in ("attn_q", "attn_k", "attn_v", "attn_output")}
+        shapes[f"blk.{i}.ffn_up{suffix}"] = (*stack, 4, model.width)
+        shapes[f"blk.{i}.ffn_down{suffix}"] = (*stack, 4, model.ffn)
+        if model.experts:
+            shapes[f"blk.{i}.ffn_gate_inp"] = (model.experts, model.width)
     return shapes
 
 
-def record_mix_model(bin_folder: Path, layers: int, width: int, ffn: int, tied: bool, mixes: list[str]) -> object:
-    """For each mix and kind of tensor, the types that llama-quantize picks, layer by layer."""
-    shapes = mix_model_shapes(layers, width, ffn, tied)
-    chosen: dict[str, dict[str, str]] = {}
+def write_mix_model(path: Path, model: MixModel) -> None:
+    writer = gguf.GGUFWriter(path, "llama")
+    counts = {"block_count": model.layers, "embedding_length": model.width, "feed_forward_length": model.ffn}
+    counts |= {"context_length": 64, "attention.head_count": model.heads, "attention.head_count_kv": 1}
+    counts |= {"expert_count": model.experts, "expert_used_count": min(model.experts, 2)}
+    for key, count in counts.items():
+        writer.add_uint32(f"llama.{key}", count)
+    writer.add_layer_norm_rms_eps(1e-5)
+    for name, shape in mix_model_shapes(model).items():
+        writer.add_tensor(f"{name}.weight", np.zeros(shape, np.float32))
+    finish(writer)
+
+
+def write_even_importance(path: Path, model: MixModel) -> None:
+    writer = gguf.GGUFWriter(path, "none")
+    writer.add_array("imatrix.datasets", ["none"])
+    writer.add_uint32("imatrix.chunk_count", 1)
+    writer.add_uint32("imatrix.chunk_size", 1)
+    for name, shape in mix_model_shapes(model).items():
+        matrices = shape[0] if len(shape) == 3 else 1
+        writer.add_tensor(f"{name}.weight.in_sum2", np.ones((matrices, shape[-1]), np.float32))
+        writer.add_tensor(f"{name}.weight.counts", np.ones((matrices, 1), np.float32))
+    finish(writer)
+
+
+def record_mix_model(bin_folder: Path, model: MixModel, mixes: str) -> object:
+    """For each mix and kind of tensor, the types that llama-quantize picks, layer by layer; null if it refuses."""
+    chosen: dict[str, dict[str, str] | None] = {}
     with tempfile.TemporaryDirectory() as folder:
-        source, result = Path(folder, "source.gguf"), Path(folder, "result.gguf")
-        writer = gguf.GGUFWriter(source, "llama")
-        counts = {"block_count": layers, "context_length": 64, "embedding_length": width, "feed_forward_length": ffn}
-        for key, count in (counts | {"attention.head_count": 2, "attention.head_count_kv": 1}).items():
-            writer.add_uint32(f"llama.{key}", count)
-        writer.add_layer_norm_rms_eps(1e-5)
-        for name, shape in shapes.items():
-            writer.add_tensor(f"{name}.weight", np.ones(shape, np.float32))
-        finish(writer)
-        for mix in mixes:
-            subprocess.run([bin_folder / "llama-quantize", source, result, mix, "1"], check=True, capture_output=True)
-            types = {tensor.name: tensor.tensor_type.name for tensor in gguf.GGUFReader(result).tensors}
+        source, importance, result = (Path(folder, f"{name}.gguf") for name in ("source", "importance", "result"))
+        write_mix_model(source, model)
+        write_even_importance(importance, model)
+        command = [bin_folder / "llama-quantize", *(["--imatrix", importance] if model.importance else [])]
+        for mix in mixes.split():
+            run = subprocess.run([*command, source, result, mix, "1"], check=False, capture_output=True)
+            if run.returncode != 0 and not model.importance and b"importance matrix" in run.stderr:
+                chosen[mix] = None
+                continue
+            run.check_returncode()
             kinds: dict[str, list[str]] = {}
-            for name in shapes:
+            types = {tensor.name: tensor.tensor_type.name for tensor in gguf.GGUFReader(result).tensors}
+            for name in mix_model_shapes(model):
                 kinds.setdefault(name.split(".")[-1], []).append(types[f"{name}.weight"])
             chosen[mix] = {kind: " ".join(each if len(set(each)) > 1 else each[:1]) for kind, each in kinds.items()}
-    return {"layers": layers, "width": width, "ffn": ffn, "tied": tied, "mixes": chosen}
+    return model._asdict() | {"mixes": chosen}
 
 
 def record_llama3_rope() -> None:

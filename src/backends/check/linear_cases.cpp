@@ -42,10 +42,13 @@ struct LinearCase {
   bool generated = false;  // whether its rows are generated tokens of a batch-invariant program
 };
 
-// The type `distance` places after `type` among those that can have this many columns.
+bool is_common(Type type) { return &quant::info(type) < &quant::all_types()[kCommonTypes]; }
+
+// The type `distance` places after `type` among those that can have this many columns. Common types stay among
+// themselves, since they may have kernels of their own.
 Type other_type(Type type, int columns, size_t distance) {
   std::vector<Type> fitting;
-  for (const quant::TypeInfo& info : quant::all_types()) {
+  for (const quant::TypeInfo& info : is_common(type) ? checked_types().first(kCommonTypes) : checked_types()) {
     if (info.type == type) distance += fitting.size();
     if (columns % info.block_values == 0) fitting.push_back(info.type);
   }
@@ -178,6 +181,22 @@ void add_type_cases(std::vector<Case>& cases, const quant::TypeInfo& info, size_
   }
 }
 
+// The other types share all but their unpacking with those, so each kernel meets them once or twice.
+void add_rare_type_cases(std::vector<Case>& cases, const quant::TypeInfo& info, size_t turn) {
+  const std::array columns = info.block_values > 32 ? std::array{256, 768} : std::array{96, 576};
+  const auto add = [&](const Form& form, int rows, Inputs inputs, bool generated = false) {
+    add_linear(cases, {info.type, form, rows, columns[++turn % 2], rows > 9 ? 37 : 141, inputs, generated});
+  };
+  add(kThreeParts, 1, Inputs::kOrdinary);
+  add(kGated, 1, Inputs::kOutliers);
+  add(kPlain, 1, Inputs::kFullRange);
+  add(kResidual, 3, Inputs::kSparse);
+  add(kThreeParts, 7, Inputs::kOrdinary);
+  add(kPlain, 18, Inputs::kFullRange);
+  add(kForms[turn % kForms.size()], std::array{33, 70, 150}[turn % 3], Inputs::kOrdinary);
+  add(kNormed, 11, Inputs::kOrdinary, true);
+}
+
 void add_large_linear_cases(std::vector<Case>& cases) {
   const auto add = [&cases](const LinearCase& spec) { add_linear(cases, spec, "large/"); };
   for (const int rows : {1, 8, 40}) {
@@ -187,6 +206,9 @@ void add_large_linear_cases(std::vector<Case>& cases) {
     add({Type::kQ4_K, kResidual, rows, 18944, 3584});
   }
   for (const Type type : {Type::kQ4_0, Type::kQ8_0, Type::kQ5_K, Type::kBF16}) add({type, kNormed, 1, 3584, 18944});
+  for (const quant::TypeInfo& info : checked_types().subspan(kCommonTypes)) {
+    for (const int rows : {1, 130}) add({info.type, kResidual, rows, 4096, 2304});
+  }
   for (const int rows : {1, 5}) add({Type::kQ6_K, kNormed, rows, 4096, 128256});
   for (const int rows : {1, 512}) {
     add({Type::kQ5_0, kGated, rows, 896, 4864});
@@ -206,7 +228,9 @@ void add_large_linear_cases(std::vector<Case>& cases) {
 
 void add_linear_cases(std::vector<Case>& cases, Size size) {
   size_t turn = 0;
-  for (const quant::TypeInfo& info : quant::all_types()) add_type_cases(cases, info, turn++);
+  for (const quant::TypeInfo& info : checked_types()) {
+    (is_common(info.type) ? add_type_cases : add_rare_type_cases)(cases, info, turn++);
+  }
   if (size == Size::kLarge) add_large_linear_cases(cases);
 }
 

@@ -10,6 +10,7 @@ namespace ridge::backends::check {
 namespace {
 
 constexpr int64_t kRun = 32;
+constexpr int64_t kOffsetRun = 16;  // the fewest columns that share an offset
 constexpr int64_t kWidestInt8Block = 256;
 constexpr double kDeviations = 5;
 constexpr double kBf16Epsilon = 0x1p-8;
@@ -37,28 +38,33 @@ std::vector<double> rounding_variances(std::span<const float> row, bool int8) {
   return variances;
 }
 
+// Where the codes lie in a block of a type with offsets: their first byte and the end. Else an empty range.
+std::pair<int, int> code_bytes(const quant::TypeInfo& info) {
+  using quant::Type;
+  if (info.type == Type::kQ4_K || info.type == Type::kQ5_K) return {16, info.block_bytes};
+  if (info.type == Type::kQ4_1 || info.type == Type::kQ5_1) return {4, info.block_bytes};
+  return info.type == Type::kQ2_K ? std::pair{16, 80} : std::pair{0, 0};
+}
+
 // The magnitude of each run's stored offset, which is what the run decodes to when its codes are zero.
 std::vector<double> offsets_of(const format::Tensor& matrix, int64_t row) {
-  using quant::Type;
   const quant::TypeInfo& info = quant::info(matrix.type);
-  const int codes_at = matrix.type == Type::kQ4_K || matrix.type == Type::kQ5_K   ? 16
-                       : matrix.type == Type::kQ4_1 || matrix.type == Type::kQ5_1 ? 4
-                                                                                  : 0;
-  std::vector<double> offsets(ceil_div(matrix.columns(), kRun));
-  if (codes_at == 0) return offsets;
-  std::vector<std::byte> blocks(matrix.row(row), matrix.row(row + 1));
+  const auto [first, end] = code_bytes(info);
+  std::vector<double> offsets(ceil_div(matrix.columns(), kOffsetRun));
+  if (first == end) return offsets;
+  std::vector<std::byte> blocks(matrix.row(row), matrix.row(row) + matrix.row_bytes());
   for (auto block = blocks.begin(); block != blocks.end(); block += info.block_bytes) {
-    std::fill(block + codes_at, block + info.block_bytes, std::byte{0});
+    std::fill(block + first, block + end, std::byte{0});
   }
   std::vector<float> decoded(matrix.columns());
   info.decode(blocks.data(), decoded.data(), matrix.columns());
-  for (size_t run = 0; run < offsets.size(); ++run) offsets[run] = std::abs(decoded[run * kRun]);
+  for (size_t run = 0; run < offsets.size(); ++run) offsets[run] = std::abs(decoded[run * kOffsetRun]);
   return offsets;
 }
 
 std::vector<double> run_sums(std::span<const float> row) {
-  std::vector<double> sums(ceil_div(row.size(), kRun));
-  for (size_t i = 0; i < row.size(); ++i) sums[i / kRun] += row[i];
+  std::vector<double> sums(ceil_div(row.size(), kOffsetRun));
+  for (size_t i = 0; i < row.size(); ++i) sums[i / kOffsetRun] += row[i];
   return sums;
 }
 
@@ -91,8 +97,8 @@ std::vector<float> projection_tolerance(const format::Tensor& matrix, std::span<
       double from_offsets = 0;
       for (size_t run = 0; run < peaks.size(); ++run) {
         variance += peaks[run] * peaks[run] * variances[row][run];
-        from_offsets += offsets[run] * sums[row][run];
       }
+      for (size_t run = 0; run < offsets.size(); ++run) from_offsets += offsets[run] * sums[row][run];
       // Equal terms have equal errors, which add up in step with the result.
       const double correlated =
           kBf16Epsilon * std::abs(exact[row * outputs + output]) + 2 * kF16Epsilon * std::abs(from_offsets);

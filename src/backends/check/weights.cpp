@@ -22,15 +22,14 @@ struct ScaleFields {
   float minimum;    // the field after the scale, as the multiple of it that centres the values; 0 if there is none
 };
 
-constexpr std::array<ScaleFields, 8> kScaleFields{{
-    {Type::kQ4_0, 0, 4.6F, 0},
-    {Type::kQ4_1, 0, 4.6F, -7.5F},
-    {Type::kQ5_0, 0, 9.2F, 0},
-    {Type::kQ5_1, 0, 9.2F, -15.5F},
-    {Type::kQ8_0, 0, 74, 0},
-    {Type::kQ4_K, 0, 260, 7.5F},
-    {Type::kQ5_K, 0, 530, 15.5F},
-    {Type::kQ6_K, 208, 1370, 0},
+constexpr std::array<ScaleFields, 20> kScaleFields{{
+    {Type::kQ4_0, 0, 4.6F, 0},      {Type::kQ4_1, 0, 4.6F, -7.5F}, {Type::kQ5_0, 0, 9.2F, 0},
+    {Type::kQ5_1, 0, 9.2F, -15.5F}, {Type::kQ8_0, 0, 74, 0},       {Type::kQ4_K, 0, 260, 7.5F},
+    {Type::kQ5_K, 0, 530, 15.5F},   {Type::kQ6_K, 208, 1370, 0},   {Type::kQ2_K, 80, 14, 1.5F},
+    {Type::kQ3_K, 108, 43, 0},      {Type::kIQ1_S, 0, 7.4F, 0},    {Type::kIQ1_M, 48, 7.4F, 0},
+    {Type::kIQ2_XXS, 0, 51, 0},     {Type::kIQ2_XS, 0, 51, 0},     {Type::kIQ2_S, 0, 51, 0},
+    {Type::kIQ3_XXS, 0, 143, 0},    {Type::kIQ3_S, 0, 142, 0},     {Type::kIQ4_NL, 0, 70, 0},
+    {Type::kIQ4_XS, 0, 1285, 0},    {Type::kMXFP4, 0, 5.9F, 0},
 }};
 
 const ScaleFields* find_scale_fields(Type type) {
@@ -43,11 +42,24 @@ void store_f16(std::byte* target, float value) {
   std::memcpy(target, &bits, sizeof bits);
 }
 
+void store_scale(Type type, std::byte* target, float value) {
+  if (type == Type::kMXFP4) {
+    *target = static_cast<std::byte>(128 + std::lround(std::log2(std::abs(value))));
+  } else if (type == Type::kIQ1_M) {
+    for (int i = 0; i < 4; ++i) {
+      std::byte& top = target[2 * i + 1];
+      top = (top & std::byte{15}) | static_cast<std::byte>(f32_to_f16(value) >> 4 * i << 4);
+    }
+  } else {
+    store_f16(target, value);
+  }
+}
+
 void set_scales(const ScaleFields& fields, std::span<std::byte> blocks, float deviation, Random& random) {
   const size_t block_bytes = quant::info(fields.type).block_bytes;
   for (size_t at = fields.offset; at < blocks.size(); at += block_bytes) {
     const float scale = deviation / fields.deviation * random.uniform(0.6F, 1.4F) * random.sign();
-    store_f16(&blocks[at], scale);
+    store_scale(fields.type, &blocks[at], scale);
     if (fields.minimum != 0) store_f16(&blocks[at + 2], scale * fields.minimum * random.uniform(0.8F, 1.2F));
   }
 }
@@ -60,6 +72,8 @@ void fill_random(std::span<std::byte> bytes, Random& random) {
 }
 
 }  // namespace
+
+std::span<const quant::TypeInfo> checked_types() { return quant::all_types().first(kCommonTypes); }
 
 std::byte* Weights::allocate(Type type, int64_t columns, int64_t rows) {
   std::byte* data = storage_.emplace_back(quant::bytes_for(type, columns) * rows + 1).data() + 1;

@@ -136,7 +136,7 @@ Subject bare_subject(std::optional<double> parameters, std::optional<double> wei
                   .parameters = std::llround(count),
                   .is_bare = true};
   const ModelFile& file = subject.model.file;
-  const bool mixed = storage.exact_bits == 0 && storage.mix.boost != models::Mix::Boost::kNone;
+  const bool mixed = storage.exact_bits == 0 && storage.mix.mixed;
   const double bits = mixed ? 8.0 * file.weight_bytes() / file.parameters() : block_bits(storage);
   subject.weight_bytes = std::llround(weight_bytes.value_or(count * bits / 8));
   subject.notes.push_back(fmt::format("The weights are {} at {:.3g} bits each, and a token reads them all.",
