@@ -10,7 +10,7 @@
 
 namespace ridge::format {
 
-// kHeader is for a GGUF in memory: it lists the tensors, and does not look for their data.
+// kHeader lists the tensors. It does not look for the data of a GGUF in memory, or convert that of a folder.
 enum class Scope { kMetadata, kHeader, kEverything };
 
 // One GGUF, whose bytes `owner` keeps alive.

@@ -22,9 +22,12 @@ Value gated(Builder& b, Value x, const std::vector<graph::Projection>& gate_and_
   return b.gate(gate, b.linear(x, gate_and_up[1]), activation);
 }
 
-graph::Routing read_routing(const Keys& keys, bool renormalise) {
+graph::Routing read_routing(const Layer& layer, bool renormalise) {
+  const Keys& keys = layer.keys;
   constexpr int kSigmoid = 2;  // after 0 for unstated and 1 for softmax
-  const bool sigmoid = keys.count("expert_gating_func", 0, 0, kSigmoid) == kSigmoid;
+  // Some files do not name their scoring, and only sigmoid scores come with a bias.
+  const int unstated = layer.weights.has(layer.prefix() + "exp_probs_b.bias") ? kSigmoid : 0;
+  const bool sigmoid = keys.count("expert_gating_func", unstated, 0, kSigmoid) == kSigmoid;
   graph::Routing routing{.used = keys.count("expert_used_count"),
                          .scoring = sigmoid ? graph::Scoring::kSigmoid : graph::Scoring::kSoftmax,
                          .renormalise = keys.flag("expert_weights_norm", renormalise),
@@ -114,7 +117,7 @@ graph::Experts experts_operation(const Layer& layer, Activation activation, bool
       layer, key, layer.keys.counts(key, layer.config.stored_layers, layer.shape.ffn_width, kMaxWidth)[layer.index]);
   const auto parts =
       layer.projections("ffn_gate_up_exps", width, {{"ffn_gate_exps", inner}, {"ffn_up_exps", inner}}, count);
-  graph::Experts experts{read_routing(layer.keys, renormalise), parts[0], parts[1],
+  graph::Experts experts{read_routing(layer, renormalise), parts[0], parts[1],
                          layer.projection("ffn_down_exps", inner, width, count), activation};
   experts.routing.choice_bias = layer.weights.take_if_present(layer.prefix() + "exp_probs_b.bias", {count});
   experts.routing.expert_scales = layer.weights.take_if_present(layer.prefix() + "ffn_down_exps.scale", {count});

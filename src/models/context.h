@@ -4,8 +4,8 @@
 
 namespace ridge::models {
 
-// As build_model(file), for sequences of at most `context` tokens; 0 stands for the trained context. Only a model with
-// LongRoPE scaling depends on it.
-Model build_model(const format::ModelFile& file, int context);
+// The model as it should run sequences of at most `context` tokens; 0 stands for the trained context. Only LongRoPE
+// depends on that: it has other factors for sequences within the model's original context.
+Model for_context(Model model, int context);
 
 }  // namespace ridge::models

@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "models/architectures/architectures.h"
-#include "models/context.h"
 
 namespace ridge::models {
 namespace {
@@ -18,16 +17,14 @@ const Architecture& find_architecture(std::string_view name) {
 
 }  // namespace
 
-Model build_model(const format::ModelFile& file, int context) {
+Model build_model(const format::ModelFile& file) {
   const Architecture& architecture = find_architecture(file.architecture());
   Model model{.file = file};
-  Net net(model, architecture.conventions, context);
+  Net net(model, architecture.conventions);
   architecture.build(net);
   net.weights.refuse_unused();
   model.graph = std::move(net.b).finish();
   return model;
 }
-
-Model build_model(const format::ModelFile& file) { return build_model(file, 0); }
 
 }  // namespace ridge::models

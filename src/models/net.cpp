@@ -48,9 +48,9 @@ std::vector<graph::Projection> Layer::projections(const std::string& joined, int
   return weights.projections(prefix() + joined, inputs, parts, count);
 }
 
-Net::Net(Model& model, const Conventions& conventions, int context)
+Net::Net(Model& model, const Conventions& conventions)
     : model(model), keys(model.file), config(read_config(keys, conventions)), weights(model.file, model.storage) {
-  if (!weights.has("position_embd.weight")) rope = read_rope(keys, config, conventions, context, weights);
+  if (!weights.has("position_embd.weight")) rope = read_rope(keys, config, conventions, 0, weights);
   if (conventions.local_rope_base != 0) local_rope_ = read_local_rope(keys, config, conventions);
   const int64_t vocabulary = weights.rows_of("token_embd.weight");
   if (vocabulary > kMaxVocabulary) {

@@ -43,8 +43,8 @@ using LayerFunction = std::function<Value(Builder& b, const Layer& layer, Value 
 
 class Net {
  public:
-  // Fills in `model`, whose file is set. `context` is the longest sequence that will run, or 0 if that is not known.
-  Net(Model& model, const Conventions& conventions, int context);
+  // Fills in `model`, whose file is set.
+  Net(Model& model, const Conventions& conventions);
 
   // The row of token_embd for each token.
   Value embed_tokens();

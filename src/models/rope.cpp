@@ -49,7 +49,7 @@ std::vector<float> read_divisors(int pairs, bool is_short, Weights& weights) {
     const graph::Weight short_factors = weights.take("rope_factors_short.weight", {pairs});
     divisors = is_short ? short_factors : long_factors;
   }
-  return divisors != nullptr ? values_of(divisors) : std::vector<float>(pairs, 1);
+  return divisors != nullptr ? divisors->to_floats() : std::vector<float>(pairs, 1);
 }
 
 std::vector<float> frequencies(double base, const std::vector<float>& divisors) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "format/tensor_views.h"
 
 namespace ridge::models {
 namespace {
@@ -14,18 +15,12 @@ std::string shape_text(const std::vector<int64_t>& shape) {
   return text;
 }
 
-bool has_data(const format::Tensor& tensor) { return tensor.data != nullptr || !tensor.slices.empty(); }
-
 std::vector<int64_t> times(std::vector<int64_t> shape, int64_t count) {
   if (count != 0) shape.push_back(count);
   return shape;
 }
 
 }  // namespace
-
-std::vector<float> values_of(graph::Weight weight) {
-  return has_data(*weight) ? weight->to_floats() : std::vector<float>(weight->rows() * weight->columns(), 1);
-}
 
 graph::Weight Weights::take(const std::string& name, const std::vector<int64_t>& shape) {
   const format::Tensor& tensor = file_.tensor(name);
@@ -60,7 +55,7 @@ std::vector<graph::Projection> Weights::projections(const std::string& joined, i
   for (const Part& part : parts) total += part.rows;
   const graph::Projection whole = projection(joined, inputs, total, count);
   for (int64_t first = 0; const Part& part : parts) {
-    result.push_back({rows(whole.matrix, part.name + ".weight", first, part.rows),
+    result.push_back({keep(format::row_view(*whole.matrix, part.name + ".weight", first, part.rows)),
                       whole.bias == nullptr ? take_if_present(part.name + ".bias", times({part.rows}, count))
                                             : columns(whole.bias, part.name + ".bias", first, part.rows)});
     first += part.rows;
@@ -74,20 +69,8 @@ graph::Weight Weights::keep(format::Tensor tensor) {
   return owner.get();
 }
 
-graph::Weight Weights::rows(graph::Weight matrix, const std::string& name, int64_t first, int64_t count) {
-  format::Tensor view{name, matrix->type, matrix->shape, nullptr, matrix->mapped};
-  view.shape[1] = count;
-  if (!has_data(*matrix)) return keep(view);
-  if (matrix->rows() == matrix->shape[1]) {
-    view.data = matrix->row(first);
-  } else {
-    for (int64_t row = first; row < matrix->rows(); row += matrix->shape[1]) view.slices.push_back(matrix->row(row));
-  }
-  return keep(view);
-}
-
 graph::Weight Weights::columns(graph::Weight bias, const std::string& name, int64_t first, int64_t count) {
-  const std::vector<float> all = values_of(bias);
+  const std::vector<float> all = format::has_data(*bias) ? bias->to_floats() : std::vector<float>(bias->rows() * bias->columns());
   std::vector<float> values;
   for (int64_t start = first; start < std::ssize(all); start += bias->columns()) {
     values.insert(values.end(), all.begin() + start, all.begin() + start + count);
@@ -97,29 +80,7 @@ graph::Weight Weights::columns(graph::Weight bias, const std::string& name, int6
   return make(name, shape, std::move(values));
 }
 
-graph::Weight Weights::stacked(graph::Weight matrix, int64_t count) {
-  format::Tensor view = *matrix;
-  view.shape = {matrix->columns(), matrix->rows() / count, count};
-  return keep(view);
-}
-
-graph::Weight Weights::transposed(graph::Weight stack) {
-  const int64_t columns = stack->shape[0];
-  const int64_t rows = stack->shape[1];
-  format::Tensor result{stack->name, quant::is_float(stack->type) ? stack->type : quant::Type::kF16, stack->shape};
-  std::swap(result.shape[0], result.shape[1]);
-  if (!has_data(*stack)) return keep(result);
-  const auto bytes = std::make_shared<std::vector<std::byte>>(result.bytes());
-  std::vector<float> turned(rows * columns);
-  for (int64_t index = 0; index < stack->shape[2]; ++index) {
-    const std::vector<float> values = stack->slice(index).to_floats();
-    for (int64_t i = 0; i < rows * columns; ++i) turned[i % columns * rows + i / columns] = values[i];
-    quant::info(result.type).encode(turned.data(), &(*bytes)[index * columns * result.row_bytes()], rows * columns);
-  }
-  storage_.push_back(bytes);
-  result.data = bytes->data();
-  return keep(result);
-}
+graph::Weight Weights::transposed(const format::Tensor& stack) { return keep(format::transposed(stack, storage_)); }
 
 graph::Weight Weights::make(const std::string& name, const std::vector<int64_t>& shape, std::vector<float> values) {
   const auto owner = std::make_shared<const std::vector<float>>(std::move(values));

@@ -37,12 +37,10 @@ class Weights {
   std::vector<graph::Projection> projections(const std::string& joined, int64_t inputs, const std::vector<Part>& parts,
                                              int64_t count = 0);
 
-  // A view of some rows of a matrix, or of each matrix of a stack.
-  graph::Weight rows(graph::Weight matrix, const std::string& name, int64_t first, int64_t count);
-  // A view of a matrix as a stack.
-  graph::Weight stacked(graph::Weight matrix, int64_t count);
+  // Makes a view last as long as the model.
+  graph::Weight keep(format::Tensor tensor);
   // Each matrix of a stack, transposed. A block type becomes f16.
-  graph::Weight transposed(graph::Weight stack);
+  graph::Weight transposed(const format::Tensor& stack);
   // A new f32 tensor.
   graph::Weight make(const std::string& name, const std::vector<int64_t>& shape, std::vector<float> values);
 
@@ -52,15 +50,11 @@ class Weights {
   void refuse_unused() const;
 
  private:
-  graph::Weight keep(format::Tensor tensor);
   graph::Weight columns(graph::Weight bias, const std::string& name, int64_t first, int64_t count);
 
   const format::ModelFile& file_;
   std::vector<std::shared_ptr<const void>>& storage_;
   std::unordered_set<graph::Weight> taken_;
 };
-
-// A small tensor's values. All are 1 where only the file's header was read.
-std::vector<float> values_of(graph::Weight weight);
 
 }  // namespace ridge::models

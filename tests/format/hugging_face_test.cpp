@@ -112,7 +112,7 @@ TEST_F(HuggingFace, ScalesLlama3FrequenciesAsTransformersDoes) {
 }
 
 TEST_F(HuggingFace, RefusesByNameWhatItCannotHonour) {
-  EXPECT_THAT(why_not(R"({"model_type": "gpt2"})"), AllOf(HasSubstr("\"gpt2\""), HasSubstr("qwen3")));
+  EXPECT_THAT(why_not(R"({"model_type": "mamba"})"), AllOf(HasSubstr("\"mamba\""), HasSubstr("qwen3")));
   EXPECT_THAT(why_not(R"({"hidden_act": "gelu"})"), HasSubstr("config.json: hidden_act is \"gelu\""));
   EXPECT_THAT(why_not(R"({"quantization_config": {"bits": 4}})"), HasSubstr("quantization_config"));
   EXPECT_THAT(why_not(R"({"partial_rotary_factor": 0.5})"), HasSubstr("partial_rotary_factor is 0.5"));

@@ -69,9 +69,16 @@ TEST(TokenizerGguf, AnExportedVocabularyEncodesAsHuggingFace) {
   }
 }
 
+TEST(TokenizerGguf, ExportsWordPiece) {
+  const format::Metadata metadata = exported(fixture_path("bert"));
+  EXPECT_EQ(metadata.string("tokenizer.ggml.model"), "bert");
+  const Tokenizer original = fixture_tokenizer("bert");
+  const Tokenizer tokenizer = tokenizer_from(metadata);
+  for (const std::string text : fixture_json("texts")) EXPECT_EQ(tokenizer.encode(text), original.encode(text)) << text;
+}
+
 TEST(TokenizerGguf, RefusesToExportWhatItCannotDescribe) {
   EXPECT_THAT([] { exported(fixture_path("unsplit")); }, refuses_with("no known family"));
-  EXPECT_THAT([] { exported(fixture_path("bert")); }, refuses_with("WordPiece"));
   EXPECT_THAT([] { exported(fixture_path("qwen"), 100); }, refuses_with("only 100 rows"));
 }
 

@@ -1,196 +1,188 @@
 #include <algorithm>
-#include <cmath>
-#include <initializer_list>
-#include <numbers>
+#include <array>
 
 #include "base/error.h"
-#include "format/hugging_face/families.h"
-#include "format/hugging_face/translation.h"
+#include "format/hugging_face/families/families.h"
 
 namespace ridge::format {
 namespace {
 
 constexpr uint32_t kMaxLayers = 1 << 16;
 constexpr uint32_t kMaxHeadSize = 1 << 16;
-constexpr std::string_view kUnsupported = "which Ridge does not support";
+
+constexpr std::string_view kCommonDefaults = R"({"rms_norm_eps": 1e-6, "rope_theta": 10000})";
+
+// Keys that change what a model computes and have no translation, each with its one harmless value. "none" stands for
+// keys that have no such value.
+constexpr std::string_view kCommonFixed = R"({
+  "hidden_act": "silu", "partial_rotary_factor": 1, "rope_interleaved": false, "is_causal": true,
+  "use_bidirectional_attention": false, "is_encoder_decoder": false, "attn_logit_softcapping": 0,
+  "final_logit_softcapping": 0, "embedding_multiplier": 1, "residual_multiplier": 1, "logits_scaling": 1,
+  "num_experts": 0, "num_local_experts": 0, "attention_multiplier": "none", "clip_qkv": "none",
+  "no_rope_layers": "none", "per_layer_config": {}, "add_cross_attention": false
+})";
+
+// A model for images or sound, whose text part runs alone.
+struct Wrapper {
+  std::string_view model_type;
+  std::string_view text_type;  // unless text_config names another
+  bool tied = false;           // where neither config says
+};
+
+constexpr auto kWrappers = std::to_array<Wrapper>({
+    {"qwen3_5", "qwen3_5_text"},
+    {"qwen3_5_moe", "qwen3_5_moe_text"},
+    {"gemma3", "gemma3_text", true},
+    {"gemma4", "gemma4_text", true},
+    {"mistral3", "mistral", true},
+});
+
+JsonObject json(std::string_view text) { return JsonObject::parse(text.empty() ? "{}" : text, "defaults"); }
+
+JsonObject text_config(const JsonObject& config) {
+  const auto* wrapper = std::ranges::find(kWrappers, config.string("model_type").value_or(""), &Wrapper::model_type);
+  if (wrapper == kWrappers.end()) return config;
+  const JsonObject text =
+      config.object("text_config").with_defaults(json(fmt::format(R"({{"model_type": "{}"}})", wrapper->text_type)));
+  const bool tied = config.boolean("tie_word_embeddings").value_or(wrapper->tied) ||
+                    text.boolean("tie_word_embeddings").value_or(false);
+  return text.with_overrides(json(fmt::format(R"({{"tie_word_embeddings": {}}})", tied)));
+}
 
 const Family& family_of(const JsonObject& config) {
   const std::optional<std::string> type = config.string("model_type");
   std::string known;
-  for (const Family& family : kFamilies) {
-    if (family.model_type == type) return family;
-    known += fmt::format("{}{}", known.empty() ? "" : ", ", family.model_type);
+  for (const Family* family : kFamilies) {
+    if (family->model_type == type) return *family;
+    known += fmt::format("{}, ", family->model_type);
   }
-  config.refuse("model_type", "and the supported architectures are " + known);
+  for (const Wrapper& wrapper : kWrappers) known += fmt::format("{}, ", wrapper.model_type);
+  config.refuse("model_type", "and the supported architectures are " + known.substr(0, known.size() - 2));
 }
 
-void refuse_untranslated(const JsonObject& config) {
-  const JsonObject harmless = JsonObject::parse(kUntranslatedKeys, "untranslated keys");
+void refuse_quantized(const JsonObject& config) {
+  constexpr std::string_view kAdvice = "and Ridge reads only float, FP8 and MXFP4 folders: use one or a GGUF instead";
+  if (config.has("quantization")) config.refuse("quantization", kAdvice);
+  if (!config.has("quantization_config")) return;
+  const std::optional<std::string> method = config.object("quantization_config").string("quant_method");
+  if (method != "mxfp4") config.refuse("quantization_config", kAdvice);
+}
+
+void refuse_untranslated(const JsonObject& config, const Family& family) {
+  const JsonObject harmless = json(family.fixed).with_defaults(json(kCommonFixed));
   for (const std::string& key : harmless.keys()) {
-    if (!config.has(key) || config.has_same(key, harmless)) continue;
-    config.refuse(key, key.starts_with("quantization")
-                           ? "and Ridge reads only float folders: use that or a GGUF instead"
-                           : kUnsupported);
+    if (config.has(key) && !config.has_same(key, harmless)) config.refuse(key, kUnsupported);
   }
 }
 
-void allow_only(const JsonObject& rope, std::initializer_list<std::string_view> own) {
-  const std::initializer_list<std::string_view> common = {
-      "type", "rope_type", "rope_theta", "factor", "original_max_position_embeddings", "partial_rotary_factor"};
-  for (const std::string& key : rope.keys()) {
-    if (std::ranges::count(common, key) + std::ranges::count(own, key) == 0) rope.refuse(key, kUnsupported);
+uint32_t head_size(const JsonObject& config) {
+  const bool given = config.has("head_dim");
+  const uint32_t size =
+      given ? config.count("head_dim") : config.count("hidden_size") / config.count("num_attention_heads");
+  if (size == 0 || size % 2 != 0 || size > kMaxHeadSize) {
+    config.refuse(given ? "head_dim" : "hidden_size",
+                  fmt::format("but a head's size must be even and from 2 to {}, not {}", kMaxHeadSize, size));
   }
-  if (rope.number("partial_rotary_factor").value_or(1) != 1) rope.refuse("partial_rotary_factor", kUnsupported);
+  return size;
 }
-
-double yarn_magnitude(double factor, double weight = 1) { return 1 + 0.1 * weight * std::log(std::max(factor, 1.0)); }
-
-class Translator {
- public:
-  Translator(const JsonObject& config, ModelFile::Contents& contents)
-      : family_(family_of(config)),
-        config_(config.with_defaults(JsonObject::parse(family_.defaults, "defaults"))
-                    .with_defaults(JsonObject::parse(kCommonDefaults, "defaults"))),
-        contents_(contents) {}
-
-  void translate() {
-    refuse_untranslated(config_);
-    contents_.metadata.set_string("general.architecture", family_.architecture);
-    for (const Renaming& count : kCountKeys) set_count(count.to, config_.count(count.from));
-    set_count("attention.head_count_kv",
-              config_.count(config_.has("num_key_value_heads") ? "num_key_value_heads" : "num_attention_heads"));
-    for (const char* name : {"attention.key_length", "attention.value_length", "rope.dimension_count"}) {
-      set_count(name, head_size());
-    }
-    set_number("attention.layer_norm_rms_epsilon", config_.positive_number("rms_norm_eps"));
-    translate_window();
-    translate_rope();
-  }
-
- private:
-  std::string key(std::string_view name) const { return fmt::format("{}.{}", family_.architecture, name); }
-  void set_count(std::string_view name, uint32_t value) { contents_.metadata.set_u32(key(name), value); }
-  void set_number(std::string_view name, double value) {
-    contents_.metadata.set_f32(key(name), static_cast<float>(value));
-  }
-
-  uint32_t head_size() const {
-    const bool given = config_.has("head_dim");
-    const uint32_t size =
-        given ? config_.count("head_dim") : config_.count("hidden_size") / config_.count("num_attention_heads");
-    if (size == 0 || size % 2 != 0 || size > kMaxHeadSize) {
-      config_.refuse(given ? "head_dim" : "hidden_size",
-                     fmt::format("but a head's size must be even and from 2 to {}, not {}", kMaxHeadSize, size));
-    }
-    return size;
-  }
-
-  std::vector<bool> sliding_layers() const {
-    const uint32_t layers = config_.count("num_hidden_layers");
-    if (layers > kMaxLayers) config_.refuse("num_hidden_layers", fmt::format("and the limit is {}", kMaxLayers));
-    const std::vector<std::string> types = config_.strings("layer_types");
-    if (!types.empty() && types.size() != layers)
-      config_.refuse("layer_types", "but must have an entry for each layer");
-    const bool gated = family_.window == WindowRule::kFromMaxWindowLayers;
-    const bool enabled = family_.window != WindowRule::kNone && config_.has("sliding_window") &&
-                         (!gated || config_.boolean("use_sliding_window").value_or(false));
-    const int64_t first = gated ? config_.integer("max_window_layers").value_or(0) : 0;
-    std::vector<bool> slides(layers);
-    for (uint32_t i = 0; i < layers; ++i) {
-      slides[i] = types.empty() ? enabled && i >= first : types[i] == "sliding_attention";
-      if (!types.empty() && !slides[i] && types[i] != "full_attention") config_.refuse("layer_types", kUnsupported);
-      if (slides[i] && !enabled) config_.refuse("layer_types", "but the model has no sliding window in use");
-    }
-    return slides;
-  }
-
-  void translate_window() {
-    const std::vector<bool> slides = sliding_layers();
-    const auto count = std::count(slides.begin(), slides.end(), true);
-    if (count > 0) set_count("attention.sliding_window", config_.count("sliding_window"));
-    if (count > 0 && count < std::ssize(slides)) {
-      contents_.metadata.set_bools(key("attention.sliding_window_pattern"), slides);
-    }
-  }
-
-  // transformers 4 writes rope_scaling and 5 writes rope_parameters; given both, it takes the first.
-  void translate_rope() {
-    const JsonObject rope =
-        config_.object(config_.object("rope_scaling").keys().empty() ? "rope_parameters" : "rope_scaling");
-    const double base = (rope.has("rope_theta") ? rope : config_).positive_number("rope_theta");
-    set_number("rope.freq_base", base);
-    const std::string_view type_key = rope.has("rope_type") ? "rope_type" : "type";
-    const std::string type = rope.string(type_key).value_or("default");
-    if (type == "llama3") return translate_llama3(rope, base);
-    if (type == "yarn") return translate_yarn(rope);
-    if (type != "default" && type != "linear") rope.refuse(type_key, "and Ridge supports linear, llama3 and yarn");
-    allow_only(rope, {});
-    if (type == "linear") set_scaling(type, rope.positive_number("factor"));
-  }
-
-  void set_scaling(std::string_view type, double factor) {
-    contents_.metadata.set_string(key("rope.scaling.type"), type);
-    set_number("rope.scaling.factor", factor);
-  }
-
-  uint32_t original_context(const JsonObject& rope) const {
-    constexpr std::string_view kKey = "original_max_position_embeddings";
-    if (config_.has(kKey)) return config_.count(kKey);
-    return rope.has(kKey) ? rope.count(kKey) : config_.count("max_position_embeddings");
-  }
-
-  // Pairs that turn few times over the original context are slowed by `factor`, those that turn often are kept, and
-  // those between are blended.
-  void translate_llama3(const JsonObject& rope, double base) {
-    allow_only(rope, {"low_freq_factor", "high_freq_factor"});
-    const double factor = rope.positive_number("factor");
-    const double few = rope.positive_number("low_freq_factor");
-    const double many = rope.positive_number("high_freq_factor");
-    if (many < few) rope.refuse("high_freq_factor", "but must be at least low_freq_factor");
-    const double context = original_context(rope);
-    std::vector<float> divisors(head_size() / 2);
-    for (size_t pair = 0; pair < divisors.size(); ++pair) {
-      const double frequency = std::pow(base, -static_cast<double>(pair) / static_cast<double>(divisors.size()));
-      const double turns = context * frequency / (2 * std::numbers::pi);
-      const double kept = turns <= few ? 0 : turns >= many ? 1 : (turns - few) / (many - few);
-      divisors[pair] = static_cast<float>(1 / (kept + (1 - kept) / factor));
-    }
-    contents_.add("rope_freqs.weight", quant::Type::kF32, {std::ssize(divisors)}, divisors);
-  }
-
-  void translate_yarn(const JsonObject& rope) {
-    allow_only(rope,
-               {"attention_factor", "beta_fast", "beta_slow", "mscale", "mscale_all_dim", "truncate", "finetuned"});
-    if (!rope.boolean("truncate").value_or(true)) rope.refuse("truncate", kUnsupported);
-    const double stated = config_.count("max_position_embeddings");
-    const uint32_t original = original_context(rope);
-    const double factor = rope.has("factor") ? rope.positive_number("factor") : stated / original;
-    set_scaling("yarn", factor);
-    set_count("rope.scaling.original_context_length", original);
-    // Model cards have users add rope_scaling and leave max_position_embeddings as it was.
-    set_count("context_length", static_cast<uint32_t>(std::clamp<double>(factor * original, stated, INT32_MAX)));
-    for (const std::string beta : {"beta_fast", "beta_slow"}) {
-      if (rope.number(beta).value_or(0) != 0) set_number("rope.scaling.yarn_" + beta, rope.positive_number(beta));
-    }
-    double magnitude = yarn_magnitude(factor);
-    if (rope.has("attention_factor")) {
-      magnitude = rope.positive_number("attention_factor");
-    } else if (rope.number("mscale").value_or(0) != 0 && rope.number("mscale_all_dim").value_or(0) != 0) {
-      magnitude = yarn_magnitude(factor, rope.positive_number("mscale")) /
-                  yarn_magnitude(factor, rope.positive_number("mscale_all_dim"));
-    }
-    if (magnitude != yarn_magnitude(factor)) set_number("rope.scaling.attn_factor", magnitude / yarn_magnitude(factor));
-  }
-
-  const Family& family_;
-  JsonObject config_;
-  ModelFile::Contents& contents_;
-};
 
 }  // namespace
 
-void translate_config(const JsonObject& config, ModelFile::Contents& contents) {
-  Translator(config, contents).translate();
+std::string Translation::key(std::string_view name) const { return fmt::format("{}.{}", family.architecture, name); }
+
+void Translation::set_count(std::string_view name, uint32_t value) const {
+  contents.metadata.set_u32(key(name), value);
+}
+
+void Translation::set_number(std::string_view name, double value) const {
+  contents.metadata.set_f32(key(name), static_cast<float>(value));
+}
+
+void Translation::set_flag(std::string_view name, bool value) const { contents.metadata.set_bool(key(name), value); }
+
+void Translation::copy_counts(std::initializer_list<Renaming> counts) const {
+  for (const Renaming& count : counts) set_count(count.to, config.count(count.from));
+}
+
+uint32_t Translation::count_or_zero(std::string_view name) const {
+  return config.integer(name).value_or(0) == 0 ? 0 : config.count(name);
+}
+
+uint32_t Translation::layers() const {
+  const uint32_t count = config.count("num_hidden_layers");
+  if (count > kMaxLayers) config.refuse("num_hidden_layers", fmt::format("and the limit is {}", kMaxLayers));
+  return count;
+}
+
+bool Translation::classifies() const {
+  const std::vector<std::string> classes = config.strings("architectures");
+  return !classes.empty() && classes[0].ends_with("ForSequenceClassification");
+}
+
+uint32_t translate_decoder(const Translation& t) {
+  t.set_count("block_count", t.layers());
+  t.copy_counts({{"max_position_embeddings", "context_length"},
+                 {"hidden_size", "embedding_length"},
+                 {"num_attention_heads", "attention.head_count"},
+                 {"vocab_size", "vocab_size"}});
+  if (t.config.has("intermediate_size") || !t.config.has("moe_intermediate_size")) {
+    t.copy_counts({{"intermediate_size", "feed_forward_length"}});
+  }
+  t.set_count("attention.head_count_kv",
+              t.config.count(t.config.has("num_key_value_heads") ? "num_key_value_heads" : "num_attention_heads"));
+  const uint32_t size = head_size(t.config);
+  t.set_count("attention.key_length", size);
+  t.set_count("attention.value_length", size);
+  t.set_number("attention.layer_norm_rms_epsilon", t.config.positive_number("rms_norm_eps"));
+  return size;
+}
+
+std::vector<bool> layers_of_kind(const Translation& t, std::string_view kind, int64_t period, int64_t first) {
+  const std::vector<std::string> types = t.config.strings("layer_types");
+  std::vector<bool> result(t.layers());
+  if (!types.empty() && types.size() != result.size()) {
+    t.config.refuse("layer_types", "but must have an entry for each layer");
+  }
+  for (int64_t i = 0; i < std::ssize(result); ++i) {
+    result[i] = types.empty() ? i >= first && (period == 0 || (i + 1) % period != 0) : types[i] == kind;
+    if (!types.empty() && !result[i] && types[i] != "full_attention") t.config.refuse("layer_types", kUnsupported);
+  }
+  return result;
+}
+
+void translate_window(const Translation& t, bool enabled, int64_t period, int64_t first) {
+  enabled = enabled && t.config.has("sliding_window");
+  const std::vector<bool> slides = layers_of_kind(t, "sliding_attention", period, enabled ? first : kMaxLayers);
+  const auto count = std::count(slides.begin(), slides.end(), true);
+  if (count == 0) return;
+  if (!enabled) t.config.refuse("layer_types", "but the model has no sliding window in use");
+  t.copy_counts({{"sliding_window", "attention.sliding_window"}});
+  if (period != 0 || count < std::ssize(slides)) {
+    t.contents.metadata.set_bools(t.key("attention.sliding_window_pattern"), slides);
+  }
+}
+
+void translate_experts(const Translation& t) {
+  const auto first_of = [&](std::initializer_list<std::string_view> names) {
+    const auto* found = std::ranges::find_if(names, [&](std::string_view name) { return t.config.has(name); });
+    return t.config.count(found != names.end() ? *found : *names.begin());
+  };
+  t.set_count("expert_count", first_of({"num_experts", "num_local_experts", "n_routed_experts"}));
+  t.set_count("expert_used_count", first_of({"num_experts_per_tok", "top_k_experts"}));
+  t.set_count("expert_feed_forward_length",
+              first_of({"moe_intermediate_size", "expert_intermediate_size", "intermediate_size"}));
+}
+
+Translation translate_config(const JsonObject& config, ModelFile::Contents& contents, bool hollow) {
+  const JsonObject text = text_config(config);
+  const Family& family = family_of(text);
+  refuse_quantized(config);
+  Translation t{family, text.with_defaults(json(family.defaults)).with_defaults(json(kCommonDefaults)), contents,
+                hollow};
+  refuse_untranslated(t.config, family);
+  contents.metadata.set_string("general.architecture", family.architecture);
+  family.translate_keys(t);
+  return t;
 }
 
 }  // namespace ridge::format

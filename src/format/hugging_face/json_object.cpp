@@ -86,6 +86,10 @@ JsonObject JsonObject::with_defaults(const JsonObject& defaults) const {
   return {merged, prefix_};
 }
 
+JsonObject JsonObject::with_overrides(const JsonObject& overrides) const {
+  return {overrides.with_defaults(*this).value_, prefix_};
+}
+
 JsonObject JsonObject::child(std::string_view key, const json& value) const {
   return {std::shared_ptr<const json>(value_, &value), prefix_ + printable(key) + "."};
 }
@@ -156,6 +160,12 @@ std::vector<const json*> JsonObject::list(std::string_view key, Test fits, std::
 std::vector<int64_t> JsonObject::integers(std::string_view key) const {
   std::vector<int64_t> values;
   for (const json* item : list(key, is_integer, "but must hold integers")) values.push_back(item->get<int64_t>());
+  return values;
+}
+
+std::vector<float> JsonObject::floats(std::string_view key) const {
+  std::vector<float> values;
+  for (const json* item : list(key, is_number, "but must hold numbers")) values.push_back(item->get<float>());
   return values;
 }
 

@@ -24,6 +24,7 @@ class JsonObject {
 
   // This object, with the other's values for keys that are absent. A null stays null.
   JsonObject with_defaults(const JsonObject& defaults) const;
+  JsonObject with_overrides(const JsonObject& overrides) const;
 
   // Those that are not null.
   std::vector<std::string> keys() const;
@@ -39,6 +40,7 @@ class JsonObject {
 
   // A single value reads as a list of one.
   std::vector<int64_t> integers(std::string_view key) const;
+  std::vector<float> floats(std::string_view key) const;
   std::vector<std::string> strings(std::string_view key) const;
   std::vector<JsonObject> objects(std::string_view key) const;
 

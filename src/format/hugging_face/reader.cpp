@@ -3,9 +3,7 @@
 
 #include "base/error.h"
 #include "base/text_file.h"
-#include "format/hugging_face/families.h"
 #include "format/hugging_face/folder.h"
-#include "format/hugging_face/safetensors.h"
 #include "format/hugging_face/translation.h"
 #include "format/readers.h"
 
@@ -112,7 +110,7 @@ ModelFile::Contents read_hugging_face(const fs::path& folder, Scope scope) {
   const JsonObject config = read_settings("config.json", contents);
   const JsonObject generation = read_settings("generation_config.json", contents);
   contents.metadata.set_string("general.name", model_name(folder));
-  translate_special_tokens(config, generation, contents.metadata);
+  translate_special_tokens(config.with_defaults(config.object("text_config")), generation, contents.metadata);
   translate_sampling(generation, contents.metadata);
   read_chat_templates(contents);
   if (scope == Scope::kMetadata) {
@@ -121,11 +119,9 @@ ModelFile::Contents read_hugging_face(const fs::path& folder, Scope scope) {
   }
   if (!find_in_folder(folder, "config.json")) throw_no_config(folder);
   // The config goes first: an unsupported model is better explained by it than by its tensors.
-  translate_config(config, contents);
-  const std::vector<Tensor> derived = std::exchange(contents.tensors, {});
-  read_safetensors(folder, contents);
-  translate_tensors(config, contents.tensors);
-  contents.tensors.insert(contents.tensors.begin(), derived.begin(), derived.end());
+  const Translation translation = translate_config(config, contents, scope == Scope::kHeader);
+  translate_pooling(translation);
+  translate_tensors(translation);
   return contents;
 }
 

@@ -1,6 +1,7 @@
 #include "format/hugging_face/safetensors.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 #include <utility>
@@ -21,6 +22,9 @@ constexpr size_t kLengthBytes = sizeof(uint64_t);
 constexpr size_t kMaxDimensions = 8;
 constexpr std::string_view kIndexName = "model.safetensors.index.json";
 
+constexpr auto kRawTypeBytes = std::to_array<std::pair<std::string_view, int>>(
+    {{"U8", 1}, {"I8", 1}, {"BOOL", 1}, {"F8_E4M3", 1}, {"F8_E8M0", 1}, {"I32", 4}, {"I64", 8}});
+
 std::string_view header_of(std::string_view bytes) {
   if (bytes.size() <= kLengthBytes || bytes[kLengthBytes] != '{') {
     reject_impostor(bytes);
@@ -34,32 +38,38 @@ std::string_view header_of(std::string_view bytes) {
   return bytes.substr(kLengthBytes, length);
 }
 
-Tensor describe(const std::string& name, const JsonObject& entry, const std::string& origin) {
-  const std::optional<quant::Type> type = quant::find_type(entry.string("dtype").value_or(""));
-  if (!type || !quant::is_float(*type)) entry.refuse("dtype", "and Ridge reads F32, F16 and BF16 from safetensors");
-  Tensor tensor = {name, *type, entry.integers("shape")};
-  if (!entry.has("shape") || tensor.shape.size() > kMaxDimensions) entry.refuse("shape", "but must list up to 8 sizes");
-  if (tensor.shape.empty()) tensor.shape = {1};
-  std::ranges::reverse(tensor.shape);
+// Of any type that is known, and as yet without data.
+RawTensor describe(const std::string& name, const JsonObject& entry, const std::string& origin) {
+  RawTensor raw = {name, entry.string("dtype").value_or(""), entry.integers("shape")};
+  const std::optional<quant::Type> type = quant::find_type(raw.dtype);
+  const auto* other = std::ranges::find(kRawTypeBytes, raw.dtype, &std::pair<std::string_view, int>::first);
+  if (type ? !quant::is_float(*type) : other == kRawTypeBytes.end()) entry.refuse("dtype", kReadableTypes);
+  if (!entry.has("shape") || raw.shape.size() > kMaxDimensions) entry.refuse("shape", "but must list up to 8 sizes");
+  if (raw.shape.empty()) raw.shape = {1};
+  std::ranges::reverse(raw.shape);
+  const Tensor tensor = {name, type.value_or(quant::Type::kF32), raw.shape};
   naming_file(origin, [&tensor] { check_shape(tensor); });
-  return tensor;
+  raw.bytes = type ? tensor.bytes() : tensor.rows() * tensor.columns() * other->second;
+  return raw;
 }
 
 // Returns the names of the file's tensors.
-std::set<std::string> add_file(const fs::path& path, ModelFile::Contents& contents) {
+std::set<std::string> add_file(const fs::path& path, ModelFile::Contents& contents, std::vector<RawTensor>& raw) {
   const auto file = std::make_shared<const MappedFile>(path);
   contents.storage.push_back(file);
   contents.files.push_back(path);
   std::set<std::string> names;
-  for (Tensor& tensor : parse_safetensors(file->bytes(), path.string())) {
+  const size_t earlier = raw.size();
+  for (Tensor& tensor : parse_safetensors(file->bytes(), path.string(), &raw)) {
     tensor.mapped = true;
     names.insert(tensor.name);
     contents.tensors.push_back(std::move(tensor));
   }
+  for (size_t i = earlier; i < raw.size(); ++i) names.insert(raw[i].name);
   return names;
 }
 
-void add_shards(const fs::path& index_path, ModelFile::Contents& contents) {
+void add_shards(const fs::path& index_path, ModelFile::Contents& contents, std::vector<RawTensor>& raw) {
   contents.files.push_back(index_path);
   const JsonObject index = JsonObject::read(index_path);
   const JsonObject weight_map = index.object("weight_map");
@@ -78,7 +88,7 @@ void add_shards(const fs::path& index_path, ModelFile::Contents& contents) {
       throw InputError("shard {} of {} is missing: {}. Download it into the same folder", number, shards.size(),
                        (index_path.parent_path() / printable(shard)).string());
     }
-    const std::set<std::string> held = add_file(*path, contents);
+    const std::set<std::string> held = add_file(*path, contents, raw);
     for (const std::string& tensor : tensors) {
       if (!held.contains(tensor)) weight_map.refuse(tensor, "but that file has no such tensor");
     }
@@ -102,7 +112,7 @@ fs::path only_weights(const fs::path& folder) {
 
 }  // namespace
 
-std::vector<Tensor> parse_safetensors(std::string_view bytes, const std::string& origin) {
+std::vector<Tensor> parse_safetensors(std::string_view bytes, const std::string& origin, std::vector<RawTensor>* raw) {
   const std::string_view text = naming_file(origin, [bytes] { return header_of(bytes); });
   const JsonObject header = JsonObject::parse(text, origin);
   const uint64_t start = kLengthBytes + text.size();
@@ -111,13 +121,19 @@ std::vector<Tensor> parse_safetensors(std::string_view bytes, const std::string&
   for (const std::string& name : header.keys()) {
     if (name == "__metadata__") continue;
     const JsonObject entry = header.object(name);
-    Tensor& tensor = tensors.emplace_back(describe(name, entry, origin));
+    RawTensor tensor = describe(name, entry, origin);
     const std::vector<int64_t> range = entry.integers("data_offsets");
-    if (range.size() != 2 || range[0] < 0 || range[1] < range[0] || range[1] - range[0] != tensor.bytes()) {
-      entry.refuse("data_offsets", fmt::format("but must span the tensor's {} bytes", tensor.bytes()));
+    if (range.size() != 2 || range[0] < 0 || range[1] < range[0] || range[1] - range[0] != tensor.bytes) {
+      entry.refuse("data_offsets", fmt::format("but must span the tensor's {} bytes", tensor.bytes));
     }
     needed = std::max(needed, start + range[1]);
     if (needed <= bytes.size()) tensor.data = reinterpret_cast<const std::byte*>(bytes.data()) + start + range[0];
+    if (const std::optional<quant::Type> type = quant::find_type(tensor.dtype)) {
+      tensors.push_back({name, *type, tensor.shape, tensor.data});
+    } else {
+      if (raw == nullptr) entry.refuse("dtype", kReadableTypes);
+      raw->push_back(std::move(tensor));
+    }
   }
   naming_file(origin, [&] {
     if (needed > bytes.size()) throw_truncated(bytes.size(), needed);
@@ -126,11 +142,16 @@ std::vector<Tensor> parse_safetensors(std::string_view bytes, const std::string&
   return tensors;
 }
 
-void read_safetensors(const fs::path& folder, ModelFile::Contents& contents) {
+std::vector<RawTensor> read_safetensors(const fs::path& folder, ModelFile::Contents& contents) {
   const std::optional<fs::path> whole = find_in_folder(folder, "model.safetensors");
   const std::optional<fs::path> index = find_in_folder(folder, kIndexName);
-  if (index && !whole) return add_shards(*index, contents);
-  add_file(whole ? *whole : only_weights(folder), contents);
+  std::vector<RawTensor> raw;
+  if (index && !whole) {
+    add_shards(*index, contents, raw);
+  } else {
+    add_file(whole ? *whole : only_weights(folder), contents, raw);
+  }
+  return raw;
 }
 
 }  // namespace ridge::format

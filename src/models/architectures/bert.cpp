@@ -1,3 +1,4 @@
+#include "base/error.h"
 #include "models/architectures/architectures.h"
 
 namespace ridge::models {
@@ -9,7 +10,7 @@ Value bert_embedding(Net& net) {
   if (const std::string name = "token_types.weight"; net.weights.has(name)) {
     graph::Weight types = net.weights.take(name, {net.config.width, net.weights.rows_of(name)});
     if (types->rows() == 1) {  // then it serves both segments
-      const std::vector<float> row = values_of(types);
+      const std::vector<float> row = types->to_floats();
       std::vector<float> twice = row;
       twice.insert(twice.end(), row.begin(), row.end());
       types = net.weights.make(name, {net.config.width, 2}, twice);
@@ -36,6 +37,11 @@ void build_bert(Net& net) {
     net.weights.skip("cls.");
     net.b.output(hidden);
     return;
+  }
+  if (!net.weights.has("cls.weight")) {
+    throw InputError(
+        "the cross-encoder lacks its pooler, cls.weight, without which its scores would be wrong. Use the model's "
+        "Hugging Face folder, or quantize that with Ridge");
   }
   const Value pooled =
       net.b.activate(net.b.linear(hidden, net.weights.projection("cls", width, width)), Activation::kTanh);

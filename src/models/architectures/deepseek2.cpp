@@ -1,6 +1,7 @@
 #include <cmath>
 #include <utility>
 
+#include "format/tensor_views.h"
 #include "models/architectures/architectures.h"
 
 namespace ridge::models {
@@ -43,9 +44,9 @@ std::pair<graph::Weight, graph::Weight> head_matrices(const Layer& layer, const 
   }
   Weights& weights = layer.weights;
   const int rows = heads * (latent.plain + latent.value);
-  const graph::Weight both = weights.stacked(layer.tensor("attn_kv_b.weight", {latent.rank, rows}), heads);
-  return {weights.transposed(weights.rows(both, layer.prefix() + "attn_k_b.weight", 0, latent.plain)),
-          weights.rows(both, layer.prefix() + "attn_v_b.weight", latent.plain, latent.value)};
+  const format::Tensor both = format::stack_view(*layer.tensor("attn_kv_b.weight", {latent.rank, rows}), heads);
+  return {weights.transposed(format::row_view(both, layer.prefix() + "attn_k_b.weight", 0, latent.plain)),
+          weights.keep(format::row_view(both, layer.prefix() + "attn_v_b.weight", latent.plain, latent.value))};
 }
 
 // All heads attend over the latent itself, so the cache holds nothing else.
@@ -85,11 +86,7 @@ void build_deepseek2(Net& net) {
     x = x + latent_attention(b, layer, b.rms_norm(x, layer.norm("attn_norm")), latent);
     const Value normed = b.rms_norm(x, layer.norm("ffn_norm"));
     if (layer.index < dense_layers) return x + gated_ffn(b, layer, normed, Activation::kSilu);
-    graph::Experts experts = experts_operation(layer, Activation::kSilu, false);
-    // Early GLM files do not name their scoring, and only sigmoid scores come with a bias.
-    if (experts.routing.choice_bias != nullptr && !layer.keys.has("expert_gating_func")) {
-      experts.routing.scoring = graph::Scoring::kSigmoid;
-    }
+    const graph::Experts experts = experts_operation(layer, Activation::kSilu, false);
     if (shared != 0) x = x + shared_expert(b, layer, normed, shared * static_cast<int>(experts.down.matrix->columns()));
     return x + b.experts(normed, router_logits(b, layer, normed), experts);
   });

@@ -43,7 +43,7 @@ Value gemma4_feed_forward(Builder& b, const Layer& layer, Value x) {
   if (!layer.has("ffn_gate_inp")) return dense;
   const Value shared = b.rms_norm(dense, layer.norm("post_ffw_norm_1"));
   const int width = layer.config.width;
-  std::vector<float> gains = values_of(layer.tensor("ffn_gate_inp.scale", {width}));
+  std::vector<float> gains = layer.tensor("ffn_gate_inp.scale", {width})->to_floats();
   for (float& gain : gains) gain /= root(width);
   const graph::Weight router_gain = layer.weights.make(layer.prefix() + "ffn_gate_inp_norm.weight", {width}, gains);
   const Value logits = router_logits(b, layer, b.rms_norm(x, {router_gain, layer.config.norm_epsilon}));
@@ -89,7 +89,7 @@ void build_gemma4(Net& net) {
     x = x + b.rms_norm(gemma4_feed_forward(b, layer, x), layer.norm("post_ffw_norm"));
     if (input_size != 0) x = x + per_layer_block(b, layer, x, inputs, input_size);
     if (!layer.has("layer_output_scale")) return x;
-    return b.scale(x, {values_of(layer.tensor("layer_output_scale.weight", {1}))[0]});
+    return b.scale(x, {layer.tensor("layer_output_scale.weight", {1})->to_floats()[0]});
   }));
 }
 

@@ -6,10 +6,10 @@
 namespace ridge::text {
 namespace {
 
-constexpr auto kEndMarkers =
-    std::to_array<std::string_view>({"<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>",
-                                     "<|eot|>", "<|eom|>", "<|end|>", "<|return|>", "<|call|>", "<|END_OF_TURN_TOKEN|>",
-                                     "<|EOT|>", "<｜end▁of▁sentence｜>", "<end_of_turn>", "<turn|>"});
+constexpr auto kEndMarkers = std::to_array<std::string_view>(
+    {"<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|eot|>", "<|eom|>", "<|end|>",
+     "<|return|>", "<|call|>", "<|END_OF_TURN_TOKEN|>", "<|EOT|>", "<｜end▁of▁sentence｜>", "<end_of_turn>", "<turn|>",
+     "<|tool_response>"});
 
 // Some vocabularies hold these as ordinary text, such as the HTML tag.
 constexpr auto kAmbiguousEndMarkers = std::to_array<std::string_view>({"</s>", "<eos>", "<EOT>"});

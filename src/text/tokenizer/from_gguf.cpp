@@ -167,11 +167,21 @@ void read_word_piece(const Metadata& metadata, Pipeline& pipeline) {
   pipeline.set_decoding(decoding);
 }
 
-AddedTokens added_tokens_of(const Vocabulary& vocabulary) {
+// Phi-3's turn markers swallow the spaces and line ends after them, and a GGUF has no way to say so.
+bool strips_right(const Metadata& metadata, std::string_view spelling) {
+  return metadata.find_string("general.architecture") == "phi3" && metadata.string("tokenizer.ggml.model") == "llama" &&
+         looks_like_marker(spelling) && spelling != "<|endoftext|>";
+}
+
+AddedTokens added_tokens_of(const Metadata& metadata, const Vocabulary& vocabulary) {
   std::vector<AddedToken> added;
   for (Token token = 0; token < vocabulary.size(); ++token) {
     if (vocabulary.is_control(token) || vocabulary.type(token) == TokenType::kUserDefined) {
-      added.push_back({std::string(vocabulary.spelling(token)), token, vocabulary.is_control(token)});
+      const std::string_view spelling = vocabulary.spelling(token);
+      added.push_back({.text = std::string(spelling),
+                       .token = token,
+                       .control = vocabulary.is_control(token),
+                       .strip_right = strips_right(metadata, spelling)});
     }
   }
   return AddedTokens(std::move(added));
@@ -192,7 +202,7 @@ Pipeline pipeline_from_gguf(const Metadata& metadata) {
   }
   Pipeline pipeline{.vocabulary = read_vocabulary(metadata)};
   read_model(metadata, pipeline);
-  pipeline.raw_added = added_tokens_of(pipeline.vocabulary);
+  pipeline.raw_added = added_tokens_of(metadata, pipeline.vocabulary);
   return pipeline;
 }
 

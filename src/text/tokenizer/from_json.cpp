@@ -7,6 +7,7 @@
 #include "text/tokenizer/json_components.h"
 #include "text/tokenizer/json_document.h"
 #include "text/tokenizer/pipeline.h"
+#include "text/tokenizer/word_list.h"
 
 namespace ridge::text {
 namespace {
@@ -24,7 +25,11 @@ struct Configs {
       : tokenizer(parse_optional_config(folder, "tokenizer_config.json")),
         special_tokens(parse_optional_config(folder, "special_tokens_map.json")),
         generation(parse_optional_config(folder, "generation_config.json")),
-        model(parse_optional_config(folder, "config.json")) {}
+        model(parse_optional_config(folder, "config.json")) {
+    // A multimodal model may number its tokens only in the config of its text part.
+    const json text = member(model, "text_config");
+    if (text.is_object() && model.is_object()) model.insert(text.begin(), text.end());
+  }
 };
 
 AddedToken read_added_token(const json& entry, Token token) {
@@ -181,15 +186,16 @@ void install_added_tokens(std::vector<AddedToken> added, Pipeline& pipeline) {
   pipeline.normalized_added = AddedTokens(std::move(normalized));
 }
 
-Pipeline read_pipeline(const std::filesystem::path& path) {
+Pipeline read_pipeline(const std::filesystem::path& path, bool is_word_list) {
   VocabularyLists lists;
-  const json document = parse_tokenizer_json(path, lists);
+  const Configs configs(std::filesystem::absolute(path).parent_path());
+  const json document =
+      is_word_list ? describe_word_list(path, configs.tokenizer, lists) : parse_tokenizer_json(path, lists);
   const json& model = document.at("model");
   const std::string type = model_type(model);
   if (type != "BPE" && type != "WordPiece") {
     throw InputError("the model '{}' is not supported, only BPE and WordPiece", type);
   }
-  const Configs configs(std::filesystem::absolute(path).parent_path());
   std::vector<AddedToken> added = read_added_tokens(document, configs);
 
   Pipeline pipeline{.vocabulary = build_vocabulary(lists, added, model.value("byte_fallback", false))};
@@ -208,14 +214,17 @@ Pipeline read_pipeline(const std::filesystem::path& path) {
 Pipeline pipeline_from_json(const std::filesystem::path& path) {
   std::error_code absent;
   const bool is_folder = std::filesystem::is_directory(path, absent);
-  const auto tokenizer_json =
+  auto tokenizer_json =
       is_folder ? format::find_in_folder(path, "tokenizer.json").value_or(path / "tokenizer.json") : path;
+  const bool is_word_list =
+      is_folder && !std::filesystem::exists(tokenizer_json, absent) && format::find_in_folder(path, "vocab.txt");
+  if (is_word_list) tokenizer_json = *format::find_in_folder(path, "vocab.txt");
   if (!std::filesystem::exists(tokenizer_json, absent)) {
     throw InputError("{} is missing. transformers writes it: AutoTokenizer.from_pretrained(F).save_pretrained(F)",
                      tokenizer_json.string());
   }
   try {
-    return read_pipeline(tokenizer_json);
+    return read_pipeline(tokenizer_json, is_word_list);
   } catch (const InputError& error) {
     throw InputError("cannot use {}: {}", tokenizer_json.string(), error.what());
   } catch (const json::exception& error) {

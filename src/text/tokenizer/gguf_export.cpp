@@ -1,6 +1,7 @@
 #include "text/tokenizer/gguf_export.h"
 
 #include <algorithm>
+#include <type_traits>
 
 #include "base/error.h"
 #include "text/tokenizer/families.h"
@@ -41,18 +42,22 @@ const Family& find_family(const PreTokenizer& steps, bool ignore_merges) {
   return *family;
 }
 
-void export_byte_level_bpe(const Pipeline& pipeline, const Bpe& bpe, Metadata& out) {
-  if (!std::ranges::all_of(pipeline.normalizer, is_nfc)) refuse("a normalizer other than NFC");
-  const std::string_view names = find_family(pipeline.pre_tokenizer, bpe.ignore_merges).names;
+void export_merges(const Pipeline& pipeline, const Bpe& bpe, Metadata& out) {
   std::vector<std::string> pairs;
   for (const Merge& merge : bpe.merges.by_rank()) {
     pairs.push_back(
         fmt::format("{} {}", pipeline.vocabulary.spelling(merge.left), pipeline.vocabulary.spelling(merge.right)));
   }
+  out.set_strings("tokenizer.ggml.merges", pairs);
+}
+
+void export_byte_level_bpe(const Pipeline& pipeline, const Bpe& bpe, Metadata& out) {
+  if (!std::ranges::all_of(pipeline.normalizer, is_nfc)) refuse("a normalizer other than NFC");
+  const std::string_view names = find_family(pipeline.pre_tokenizer, bpe.ignore_merges).names;
   out.set_string("tokenizer.ggml.model", "gpt2");
   out.set_string("tokenizer.ggml.pre", names.substr(0, names.find(' ')));
   out.set_bool("tokenizer.ggml.normalizer.nfc", !pipeline.normalizer.empty());
-  out.set_strings("tokenizer.ggml.merges", pairs);
+  export_merges(pipeline, bpe, out);
 }
 
 void export_space_marks(const Pipeline& pipeline, Metadata& out) {
@@ -99,6 +104,36 @@ void export_sentence_piece(const Pipeline& pipeline, const Bpe& bpe, int64_t row
   out.set_f32s("tokenizer.ggml.scores", scores);
 }
 
+void export_word_piece(const Pipeline& pipeline, const WordPiece& model, Metadata& out) {
+  if (pipeline.prefix.size() != 1 || pipeline.suffix.size() != 1) refuse("WordPiece and no [CLS] and [SEP]");
+  const auto has_step = [&]<class Step>(std::type_identity<Step>) {
+    return std::ranges::any_of(pipeline.normalizer,
+                               [](const auto& step) { return std::holds_alternative<Step>(step); });
+  };
+  const bool lowercase = has_step(std::type_identity<Lowercase>());
+  const bool strip_accents = has_step(std::type_identity<UnicodeForm>());
+  if (pipeline.normalizer.size() != bert_normalizer({.strip_accents = strip_accents, .lowercase = lowercase}).size() ||
+      pipeline.pre_tokenizer.size() != bert_pre_tokenizer().size() || model.later_prefix != "##") {
+    refuse("WordPiece and other steps than BERT's");
+  }
+  out.set_string("tokenizer.ggml.model", "bert");
+  out.set_bool("tokenizer.ggml.normalizer.lowercase", lowercase);
+  out.set_bool("tokenizer.ggml.normalizer.strip_accents", strip_accents);
+  out.set_u32("tokenizer.ggml.seperator_token_id", pipeline.suffix.front());
+}
+
+std::string gguf_spelling(const Pipeline& pipeline, Token token) {
+  const TokenType type = pipeline.vocabulary.type(token);
+  const std::string_view spelling = pipeline.vocabulary.spelling(token);
+  // GGUF marks the pieces that start a word, rather than those that continue one.
+  if (type == TokenType::kNormal && std::holds_alternative<WordPiece>(pipeline.model)) {
+    return spelling.starts_with("##") ? std::string(spelling.substr(2)) : std::string(kSpaceMark).append(spelling);
+  }
+  // Its added tokens are looked for in the raw text, where a space is not yet a mark.
+  const bool as_text = type == TokenType::kUserDefined && std::holds_alternative<Bpe>(pipeline.model);
+  return std::string(as_text ? pipeline.bytes[token] : spelling);
+}
+
 void export_tokens(const Pipeline& pipeline, int64_t rows, Metadata& out) {
   const Vocabulary& vocabulary = pipeline.vocabulary;
   for (int64_t id = rows; id < vocabulary.size(); ++id) {
@@ -111,12 +146,7 @@ void export_tokens(const Pipeline& pipeline, int64_t rows, Metadata& out) {
   for (Token token = 0; token < rows; ++token) {
     const TokenType type = vocabulary.contains(token) ? vocabulary.type(token) : TokenType::kUnused;
     types.push_back(static_cast<int32_t>(type));
-    if (type == TokenType::kUnused) {
-      spellings.push_back(fmt::format("[PAD{}]", token));
-    } else {
-      // GGUF's added tokens are looked for in the raw text, where a space is not yet a mark.
-      spellings.emplace_back(type == TokenType::kUserDefined ? pipeline.bytes[token] : vocabulary.spelling(token));
-    }
+    spellings.push_back(type == TokenType::kUnused ? fmt::format("[PAD{}]", token) : gguf_spelling(pipeline, token));
   }
   out.set_strings("tokenizer.ggml.tokens", spellings);
   out.set_i32s("tokenizer.ggml.token_type", types);
@@ -145,15 +175,20 @@ void export_gguf_vocabulary(const format::ModelFile& folder, int64_t embedding_r
   }
   const Pipeline pipeline = pipeline_from_json(folder.path());
   const auto* bpe = std::get_if<Bpe>(&pipeline.model);
-  if (bpe == nullptr)
-    throw InputError("only BPE and SentencePiece tokenizers are written to GGUF, and this is WordPiece");
-  if (uses_byte_alphabet(pipeline.pre_tokenizer)) {
+  if (bpe == nullptr) {
+    export_word_piece(pipeline, std::get<WordPiece>(pipeline.model), out);
+  } else if (uses_byte_alphabet(pipeline.pre_tokenizer)) {
     export_byte_level_bpe(pipeline, *bpe, out);
+  } else if (folder.metadata().find_string("general.architecture") == "gemma4") {
+    export_space_marks(pipeline, out);
+    export_merges(pipeline, *bpe, out);
+    out.set_string("tokenizer.ggml.model", "gemma4");
   } else {
     export_sentence_piece(pipeline, *bpe, embedding_rows, out);
   }
   export_tokens(pipeline, embedding_rows, out);
-  export_special_tokens(pipeline, bpe->fallback.unknown, embedding_rows, out);
+  const Token unknown = bpe != nullptr ? bpe->fallback.unknown : std::get<WordPiece>(pipeline.model).unknown;
+  export_special_tokens(pipeline, unknown, embedding_rows, out);
 }
 
 }  // namespace ridge::text
