@@ -33,12 +33,16 @@ struct PanelProduct {
   float* sums;  // aligned to a cache line
 };
 
+// A block's fields of 1 or 2 bytes, which lie side by side. The rest of it is taken as 32-bit words.
+struct NarrowFields {
+  int offset;
+  int count;
+  int bytes;  // of each
+};
+
 struct TypeKernel {
   void (*multiply)(const PanelProduct&);  // null for a type that has no kernel
-  // A block's fields of 1 or 2 bytes, which lie side by side. The rest of it is taken as 32-bit words.
-  int narrow_offset;
-  int narrow_fields;
-  int narrow_bytes;  // of each
+  NarrowFields narrow;
 };
 
 // One KV head's part of a page. Keys lie as [head_dim][kPageTokens] and values as [kPageTokens][value_stride], so that

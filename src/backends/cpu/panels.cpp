@@ -25,9 +25,9 @@ PanelLayout::PanelLayout(const format::Tensor& matrix, const Kernels& kernels)
 // Calls copy(offset, size as a constant) for each field of a row.
 template <class Copy>
 void PanelLayout::for_each_field(const Copy& copy) const {
-  const int64_t narrow_begin = kernel_.narrow_offset;
-  const int64_t narrow_end = narrow_begin + int64_t{kernel_.narrow_fields} * kernel_.narrow_bytes;
-  const int64_t halves_end = kernel_.narrow_bytes == 2 ? narrow_end : 0;
+  const int64_t narrow_begin = kernel_.narrow.offset;
+  const int64_t narrow_end = narrow_begin + int64_t{kernel_.narrow.count} * kernel_.narrow.bytes;
+  const int64_t halves_end = kernel_.narrow.bytes == 2 ? narrow_end : 0;
   for (int64_t block = 0; block < row_bytes_; block += block_bytes_) {
     int64_t at = block;
     for (; at < block + narrow_begin; at += 4) copy(at, std::integral_constant<int64_t, 4>{});

@@ -47,6 +47,28 @@ inline __m512 _mm512_fmadd_ps(__m512 a, __m512 b, __m512 c) { return a * b + c; 
   return masked_lanes<__m128i>(mask, [&](int lane) { return static_cast<int8_t>(a[lane]); });
 }
 
+[[gnu::noinline]] inline __m512i _mm512_maskz_broadcast_i32x4(__mmask16 mask, __m128i a) {
+  using Four = int32_t __attribute__((vector_size(16)));
+  return masked_lanes<__m512i>(mask, [&](int lane) { return __builtin_bit_cast(Four, a)[lane % 4]; });
+}
+
+[[gnu::noinline]] inline __m512i _mm512_shuffle_epi8(__m512i table, __m512i indices) {
+  using Bytes = uint8_t __attribute__((vector_size(64)));
+  const auto from = __builtin_bit_cast(Bytes, table);
+  auto bytes = __builtin_bit_cast(Bytes, indices);
+  for (int i = 0; i < 64; ++i) bytes[i] = bytes[i] >= 128 ? 0 : from[i / 16 * 16 + bytes[i] % 16];
+  return __builtin_bit_cast(__m512i, bytes);
+}
+
+[[gnu::noinline]] inline __m512i _mm512_mask_i32gather_epi32(__m512i kept, __mmask16 mask, __m512i indices,
+                                                             const void* base, int scale) {
+  return masked_lanes<__m512i>(UINT16_MAX, [&](int lane) {
+    int32_t value = kept[lane];
+    if ((mask >> lane & 1) != 0) __builtin_memcpy(&value, static_cast<const char*>(base) + indices[lane] * scale, 4);
+    return value;
+  });
+}
+
 [[gnu::noinline]] inline __m512i _mm512_dpbusd_epi32(__m512i sum, __m512i unsigned_bytes, __m512i signed_bytes) {
   for (int lane = 0; lane < 16; ++lane) {
     const int32_t a = unsigned_bytes[lane];

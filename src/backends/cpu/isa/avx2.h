@@ -28,6 +28,14 @@ RIDGE_INLINE void store_i8(void* target, Ints x) {
   store(target, _mm_cvtsi128_si64(_mm_packs_epi16(shorts, shorts)));
 }
 
+RIDGE_INLINE Words look_up(const uint8_t (&table)[16], Words indices) {
+  return as<Words>(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(table)), as<__m256i>(indices)));
+}
+
+RIDGE_INLINE Words gather(const uint32_t* table, Words indices) {
+  return as<Words>(_mm256_i32gather_epi32(reinterpret_cast<const int*>(table), as<__m256i>(indices), 4));
+}
+
 // vpmaddubsw gives sums of two products in 16 bits. They are added there for as many steps as cannot overflow.
 template <int kLargestCode>
 class Dot {
@@ -45,7 +53,7 @@ class Dot {
 
  private:
   static constexpr int kRun = INT16_MAX / (2 * 127 * kLargestCode);
-  static_assert(kRun == 2 || kRun == 4 || kRun == 8, "a group must be a whole number of runs");
+  static_assert(kRun == 1 || kRun == 2 || kRun == 4 || kRun == 8, "a group must be a whole number of runs");
 
   __m256i narrow_{};
   Ints wide_{};

@@ -33,6 +33,15 @@ RIDGE_INLINE void store_i8(void* target, Ints x) {
   store(target, _mm512_maskz_cvtepi32_epi8(kAllLanes, as<__m512i>(x)));
 }
 
+RIDGE_INLINE Words look_up(const uint8_t (&table)[16], Words indices) {
+  const __m512i repeated = _mm512_maskz_broadcast_i32x4(kAllLanes, load<__m128i>(table));
+  return as<Words>(_mm512_shuffle_epi8(repeated, as<__m512i>(indices)));
+}
+
+RIDGE_INLINE Words gather(const uint32_t* table, Words indices) {
+  return as<Words>(_mm512_mask_i32gather_epi32(__m512i{}, kAllLanes, as<__m512i>(indices), table, 4));
+}
+
 class Dot {
  public:
   static constexpr int kCentre = 0;

@@ -43,6 +43,19 @@ RIDGE_INLINE void store_i8(void* target, Ints x) {
   for (int lane = 0; lane < kLanes; ++lane) static_cast<int8_t*>(target)[lane] = static_cast<int8_t>(x[lane]);
 }
 
+// Each byte of `indices`, which is under 16, gives way to that byte of the table.
+[[gnu::noinline]] inline Words look_up(const uint8_t (&table)[16], Words indices) {
+  using Bytes = uint8_t __attribute__((vector_size(4 * kLanes)));
+  auto bytes = as<Bytes>(indices);
+  for (int i = 0; i < 4 * kLanes; ++i) bytes[i] = table[bytes[i]];
+  return as<Words>(bytes);
+}
+
+RIDGE_INLINE Words gather(const uint32_t* table, Words indices) {
+  for (int lane = 0; lane < kLanes; ++lane) indices[lane] = table[indices[lane]];
+  return indices;
+}
+
 // An exact sum in each lane. Step 0, 1, 2... adds four products of (code - kCentre) and activation, where the codes
 // are unsigned bytes and the activations signed bytes of at most 127 in magnitude.
 class Dot {

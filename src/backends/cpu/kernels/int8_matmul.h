@@ -99,11 +99,12 @@ template <class Type>
 [[gnu::flatten]] void multiply_one_token(const PanelProduct& product) {
   PanelSums sums = {load<Floats>(product.sums), load<Floats>(product.sums + kLanes)};
   for_each_chunk<Type>(product, [&](const std::byte* weights, const Int8Group* x, int groups) {
-    for_each_group<Type, (kLanes >= 8)>(weights, groups, [&](const PackedGroup<Type>& packed, int group) {
-      prefetch<kGroupBytes<Type>>(weights + group * kGroupBytes<Type> + kPrefetchBytes);
-      add_group<DotFor<Type::kLargestCode>, Type::kGroup, 1>(packed, x, group, &sums);
-      finish_here(sums[0], sums[1]);
-    });
+    for_each_group<Type, (kLanes >= 8 && Type::kUnrolled)>(
+        weights, groups, [&](const PackedGroup<Type>& packed, int group) {
+          prefetch<kGroupBytes<Type>>(weights + group * kGroupBytes<Type> + kPrefetchBytes);
+          add_group<DotFor<Type::kLargestCode>, Type::kGroup, 1>(packed, x, group, &sums);
+          finish_here(sums[0], sums[1]);
+        });
   });
   store(product.sums, sums[0]);
   store(product.sums + kLanes, sums[1]);
@@ -141,11 +142,13 @@ template <class Type>
   for_each_chunk<Type>(product, [&](const std::byte* weights, const Int8Group* x, int groups) {
     for_each_group<Type, false>(weights, groups, [&](const PackedGroup<Type>& packed, int group) {
       for (int vector = 0; vector < kPanelVectors; ++vector) {
+        // All the loads come before the stores, so that steps can share them.
+        Words codes[Type::kGroup / 4];
         RIDGE_UNROLL
-        for (int step = 0; step < Type::kGroup / 4; ++step) {
-          unpacked[group].all_codes[step][vector] = packed.codes(vector, step);
-        }
+        for (int step = 0; step < Type::kGroup / 4; ++step) codes[step] = packed.codes(vector, step);
         unpacked[group].affines[vector] = packed.affine(vector);
+        RIDGE_UNROLL
+        for (int step = 0; step < Type::kGroup / 4; ++step) unpacked[group].all_codes[step][vector] = codes[step];
       }
     });
     const int bytes = groups * kGroupBytes<Type>;
