@@ -17,7 +17,7 @@ struct Int8Group {
   static constexpr int kValues = 32;
   int8_t codes[kValues];
   float scale;
-  float sum;  // of the rounded values
+  float sum;  // of the codes
   float half_sums[2];
 };
 

@@ -3,7 +3,7 @@
 #include "backends/cpu/kernels/unpack.h"
 
 // A panel of a block type times int8 activations. Each group of weights adds
-//   (scale * activation scale) * (codes . activation codes) + offset * (sum of activations)
+//   activation scale * (scale * (codes . activation codes) + offset * (sum of activation codes))
 // to its row's sum, in column order. One token unpacks straight into registers and is bound by memory. Several unpack
 // each chunk once into the first-level cache, and are bound by the integer multipliers. The arithmetic is the same, so
 // a token's result does not depend on its batch.
@@ -56,10 +56,10 @@ RIDGE_INLINE void add_group(const Weights& weights, const Int8Group* chunk, int 
     RIDGE_UNROLL
     for (int vector = 0; vector < kPanelVectors; ++vector) {
       const Affine& affine = affines[vector];
-      const Floats offset =
-          Dot::kCentre == 0 ? affine.offset : multiply_add(affine.scale, splat(Dot::kCentre), affine.offset);
-      const Floats shifted = multiply_add(offset, sum, sums[token][vector]);
-      sums[token][vector] = multiply_add(to_floats(dots[token][vector].total()), affine.scale * scale, shifted);
+      const Floats dot = to_floats(dots[token][vector].total());
+      // Only the types of eight-bit codes meet a Dot that centres them, and their offset is that centre.
+      const Floats term = Dot::kCentre == 0 ? multiply_add(dot, affine.scale, affine.offset * sum) : dot * affine.scale;
+      sums[token][vector] = multiply_add(term, scale, sums[token][vector]);
     }
   }
 }
@@ -180,11 +180,10 @@ RIDGE_INLINE void quantize_group(const float* x, Int8Group& group) {
   }
   const auto first = static_cast<float>(as<int32_t>(sum_of_lanes(sums[0])));
   const auto second = static_cast<float>(as<int32_t>(sum_of_lanes(sums[1])));
-  const float scale = largest / 127;
-  group.scale = scale;
-  group.sum = scale * (first + second);
-  group.half_sums[0] = scale * first;
-  group.half_sums[1] = scale * second;
+  group.scale = largest / 127;
+  group.sum = first + second;
+  group.half_sums[0] = first;
+  group.half_sums[1] = second;
 }
 
 inline void quantize(const float* x, int64_t columns, std::byte* chunks, int64_t chunk_stride) {
