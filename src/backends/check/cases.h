@@ -7,6 +7,7 @@
 namespace ridge::backends::check {
 
 void add_row_cases(std::vector<Case>& cases);
+void add_small_cases(std::vector<Case>& cases);
 void add_linear_cases(std::vector<Case>& cases, Size size);
 void add_experts_cases(std::vector<Case>& cases, Size size);
 void add_attention_cases(std::vector<Case>& cases, Size size);

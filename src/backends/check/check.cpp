@@ -11,6 +11,7 @@ namespace ridge::backends::check {
 std::vector<Case> all_cases(Size size) {
   std::vector<Case> cases;
   add_row_cases(cases);
+  add_small_cases(cases);
   add_linear_cases(cases, size);
   add_attention_cases(cases, size);
   add_sample_cases(cases, size);

@@ -21,6 +21,7 @@ int prefill_warps(const CardLimits& card, const Tuning& tuning, int head) {
 Tiling choose_tiling(const CardLimits& card, const Tuning& tuning, const graph::Graph& graph) {
   Tiling tiling{.tile_rows = std::numeric_limits<int>::max() / 2, .lone_rows = tuning.decode_attention};
   for (const graph::Node& node : graph.nodes) {
+    if (const auto* embed = std::get_if<graph::EmbedPosition>(&node.operation)) tiling.segments |= embed->by_segment;
     const auto* attention = std::get_if<graph::Attention>(&node.operation);
     if (attention == nullptr) continue;
     const graph::Cache& cache = graph.caches[attention->cache];

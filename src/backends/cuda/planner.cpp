@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "backends/cuda/kernels/row_parameters.h"
 #include "backends/cuda/kernels/sample_parameters.h"
 #include "graph/inspect.h"
 
@@ -50,47 +49,8 @@ Activations Planner::activations(graph::ValueId id, const graph::Norm* norm) con
           .tokens = rows_of(id)};
 }
 
-void Planner::add(const graph::Embed& embed, const graph::Node& node) {
-  const graph::Value& output = graph_.values[node.outputs[0]];
-  const EmbedParams params{weights_.matrix({embed.table}),
-                           step_data(StepStructure::kRowsOffset),
-                           workspace_.address(&WorkLayout::sampled),
-                           address_of(node.outputs[0]),
-                           output.width,
-                           stride_of(output)};
-  constexpr int kBlockColumns = kRowThreads / kWarpLanes * kSliceColumns;
-  launch("pack", "embed", grid_of(step_.rows, ceil_div(output.width, kBlockColumns)), kRowThreads, params);
-}
-
 // The program uploads what is received.
 void Planner::add(const graph::Receive& /*receive*/, const graph::Node& /*node*/) {}
-
-void Planner::add(const graph::RmsNorm& norm, const graph::Node& node) {
-  const auto group = static_cast<int>(norm.norm.gain->columns());
-  const NormParams params{activations(node.inputs[0], &norm.norm), address_of(node.outputs[0]), group};
-  const int threads = std::min(round_up(ceil_div(group, 4), kWarpLanes), 1024);
-  launch("rows", "rms_norm", grid_of(params.input.tokens, params.input.columns / group), threads, params);
-}
-
-void Planner::add(const graph::Add& /*sum*/, const graph::Node& node) { add_combine(GateKind::kNone, node); }
-
-void Planner::add(const graph::Gate& gate, const graph::Node& node) { add_combine(gate_kind(gate.activation), node); }
-
-void Planner::add_combine(GateKind gate, const graph::Node& node) {
-  const graph::Value& output = graph_.values[node.outputs[0]];
-  const CombineParams params{address_of(node.inputs[0]), address_of(node.inputs[1]), address_of(node.outputs[0]),
-                             round_up(output.width, 4),  stride_of(output),          gate};
-  launch("rows", "combine", grid_of(rows_of(node.outputs[0]), ceil_div(output.width, kRowThreads)), kRowThreads,
-         params);
-}
-
-void Planner::add(const graph::SelectRows& /*select*/, const graph::Node& node) {
-  if (step_.outputs_are_rows) return;
-  const graph::Value& output = graph_.values[node.outputs[0]];
-  const SelectParams params{address_of(node.inputs[0]), step_data(step_.outputs_offset()), address_of(node.outputs[0]),
-                            round_up(output.width, 4), stride_of(output)};
-  launch("rows", "select_rows", grid_of(step_.outputs, ceil_div(output.width, kRowThreads)), kRowThreads, params);
-}
 
 void Planner::add(const graph::Sample& /*sample*/, const graph::Node& node) {
   const graph::Value& logits = graph_.values[node.inputs[0]];

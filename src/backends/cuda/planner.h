@@ -11,6 +11,9 @@
 
 namespace ridge::backends::cuda {
 
+struct CombineParams;
+struct NormParams;
+
 // Turns a graph into the launches of one step. `times`, if given, has kTimedBlocks BlockTimes for each node.
 class Planner {
  public:
@@ -24,14 +27,26 @@ class Planner {
   void add(const Operation& /*operation*/, const graph::Node& node) {
     throw InputError("the CUDA backend cannot run {}", node.name);
   }
-  void add(const graph::Embed& embed, const graph::Node& node);
   void add(const graph::Receive& receive, const graph::Node& node);
+  void add(const graph::Sample& sample, const graph::Node& node);
+
+  // In plan_rows.cpp.
+  void add(const graph::Embed& embed, const graph::Node& node);
+  void add(const graph::EmbedPosition& embed, const graph::Node& node);
   void add(const graph::RmsNorm& norm, const graph::Node& node);
+  void add(const graph::LayerNorm& norm, const graph::Node& node);
   void add(const graph::Add& sum, const graph::Node& node);
   void add(const graph::Gate& gate, const graph::Node& node);
+  void add(const graph::Scale& scale, const graph::Node& node);
+  void add(const graph::Activate& activate, const graph::Node& node);
+  void add(const graph::Columns& columns, const graph::Node& node);
+  void add(const graph::Join& join, const graph::Node& node);
   void add(const graph::SelectRows& select, const graph::Node& node);
-  void add(const graph::Sample& sample, const graph::Node& node);
-  void add_combine(GateKind gate, const graph::Node& node);
+  void add_embed(graph::Weight table, size_t rows_offset, const graph::Node& node);
+  void add_norm(const std::string& kernel, NormParams params, const graph::Norm& norm, const graph::Node& node);
+  void add_combine(CombineParams params, const graph::Node& node, int first_column = 0);
+  // Whether the node's kernel runs between paced matvecs.
+  bool is_paced(const graph::Node& node) const;
 
   // In plan_linear.cpp.
   void add(const graph::Linear& linear, const graph::Node& node);

@@ -20,19 +20,27 @@ void put(const std::vector<T>& items, std::byte* to) {
   if (!items.empty()) std::memcpy(to, items.data(), items.size() * sizeof(T));
 }
 
+std::vector<RowInfo> segments_of(const Step& step) {
+  std::vector<RowInfo> rows;
+  for (const Span& span : step.spans) {
+    for (int i = 0; i < span.rows; ++i) rows.push_back({.token = span.position + i >= span.second_segment ? 1 : 0});
+  }
+  return rows;
+}
+
 size_t mask_bytes(int vocabulary) { return sizeof(uint32_t) * ceil_div(vocabulary, 32); }
 
 }  // namespace
 
 size_t max_step_bytes(const ProgramOptions& options, int caches) {
   const StepStructure largest{
-      .rows = options.max_rows, .outputs = options.max_outputs, .query_tiles = options.max_rows};
+      .rows = options.max_rows, .outputs = options.max_outputs, .query_tiles = options.max_rows, .segments = true};
   const size_t tables = sizeof(int32_t) * options.max_spans * caches * ceil_div(options.max_context, kPageKeys);
   return std::max(round_up(largest.tables_offset() + tables, kUnitBytes), kUnitBytes * kEagerStepUnits);
 }
 
 StepStructure encode_step(const Step& step, int caches, const Tiling& tiling, std::byte* to) {
-  StepStructure structure;
+  StepStructure structure{.segments = tiling.segments};
   std::vector<RowInfo> rows;
   std::vector<QueryTile> lone, tiles;
   std::vector<int32_t> tables;
@@ -76,6 +84,7 @@ StepStructure encode_step(const Step& step, int caches, const Tiling& tiling, st
   put(lone, to + structure.lone_offset());
   put(tiles, to + structure.tiles_offset());
   put(outputs, to + structure.outputs_offset());
+  if (structure.segments) put(segments_of(step), to + structure.segments_offset());
   put(tables, to + structure.tables_offset());
   return structure;
 }

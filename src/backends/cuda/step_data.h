@@ -18,9 +18,10 @@ struct StepStructure {
   int query_tiles = 0;  // the tiles that follow those, for attend_prefill
   int lone_chunks = 0;  // chunks of keys behind the deepest lone row, rounded up
   bool outputs_are_rows = false;
-  bool steered = false;  // whether the sampler reads masks or adjustments
-  bool ordered = false;  // whether its rows are generated ones of a batch-invariant program
-  int slot = 0;          // which pinned buffers it uses
+  bool steered = false;   // whether the sampler reads masks or adjustments
+  bool ordered = false;   // whether its rows are generated ones of a batch-invariant program
+  int slot = 0;           // which pinned buffers it uses
+  bool segments = false;  // whether the rows come a second time, with their segments for tokens
 
   auto operator<=>(const StepStructure&) const = default;
 
@@ -28,7 +29,8 @@ struct StepStructure {
   size_t lone_offset() const { return kRowsOffset + sizeof(RowInfo) * rows; }
   size_t tiles_offset() const { return lone_offset() + sizeof(QueryTile) * lone_rows; }
   size_t outputs_offset() const { return tiles_offset() + sizeof(QueryTile) * query_tiles; }
-  size_t tables_offset() const { return outputs_offset() + sizeof(OutputInfo) * outputs; }
+  size_t segments_offset() const { return outputs_offset() + sizeof(OutputInfo) * outputs; }
+  size_t tables_offset() const { return segments_offset() + sizeof(RowInfo) * (segments ? rows : 0); }
 };
 
 // How a step's spans are cut up for attention.
@@ -36,6 +38,7 @@ struct Tiling {
   int tile_rows = 1;
   bool lone_rows = false;  // whether spans of one row go to attend_decode
   int chunk_unit = 1;      // StepStructure::lone_chunks is a power of two of these
+  bool segments = false;   // as in StepStructure
 };
 
 size_t max_step_bytes(const ProgramOptions& options, int caches);

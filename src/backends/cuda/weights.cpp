@@ -113,6 +113,10 @@ WeightLayout::WeightLayout(const graph::Graph& graph) {
   for (const graph::Node& node : graph.nodes) {
     if (const auto* embed = std::get_if<graph::Embed>(&node.operation)) add_matrix({embed->table});
     if (const auto* norm = std::get_if<graph::RmsNorm>(&node.operation)) add_vector(norm->norm.gain);
+    if (const auto* embed = std::get_if<graph::EmbedPosition>(&node.operation)) add_matrix({embed->table});
+    if (const auto* norm = std::get_if<graph::LayerNorm>(&node.operation)) {
+      for (const graph::Weight weight : {norm->norm.gain, norm->bias}) add_vector(weight);
+    }
     if (const auto* linear = std::get_if<graph::Linear>(&node.operation)) {
       if (linear->norm) add_vector(linear->norm->gain);
       for (const MatrixSource& source : matrices_of(*linear)) add_matrix(source);

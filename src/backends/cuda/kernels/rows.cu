@@ -22,31 +22,119 @@ extern "C" __global__ void __launch_bounds__(kRowThreads) fetch_step(const __gri
   for (int unit = threadIdx.x + kEagerStepUnits; unit < units; unit += kRowThreads) to[unit] = __ldcv(from + unit);
 }
 
-// The grid is [row][group of columns].
-extern "C" __global__ void __launch_bounds__(1024) rms_norm(const __grid_constant__ NormParams p) {
-  start_next_kernel();
-  wait_for_inputs();
-  const int64_t first = int64_t{blockIdx.x} * p.input.stride + blockIdx.y * p.group;
-  const float* x = p.input.values + first;
-  float squares = 0;
-#pragma unroll 4
-  for (int i = threadIdx.x; i < p.group; i += blockDim.x) squares += x[i] * x[i];
-  const float factor = rsqrtf(block_sum(squares) / p.group + p.input.epsilon);
-#pragma unroll 4
-  for (int i = threadIdx.x; i < p.group; i += blockDim.x) p.output[first + i] = x[i] * factor * __ldg(p.input.gain + i);
-  const int padding = p.input.columns + threadIdx.x;
-  if (blockIdx.y == 0 && padding < (p.input.columns + 3) / 4 * 4) p.output[first + padding] = 0;
+namespace {
+
+// Static shared memory would change the size of a paced block, so this takes the dynamic kind.
+RIDGE_INLINE float sum_over_block(float value) {
+  auto* partial = reinterpret_cast<float*>(shared_memory);
+  value = warp_sum(value);
+  if (lane_index() == 0) partial[threadIdx.x / kWarpLanes] = value;
+  __syncthreads();
+  value = warp_sum(lane_index() < warp_count() ? partial[lane_index()] : 0.F);
+  __syncthreads();
+  return value;
 }
 
-// The grid is [row][run of columns].
-extern "C" __global__ void __launch_bounds__(kRowThreads) combine(const __grid_constant__ CombineParams p) {
-  start_next_kernel();
+// A thread keeps kNormKept columns in registers, so that most rows cost one trip to L2.
+template <bool kCentred>
+RIDGE_INLINE void normalise_group(const NormParams& p, int row, int first_column) {
+  const int threads = blockDim.x, rest = threadIdx.x + kNormKept * threads;
+  const int own = threadIdx.x / kWarpLanes * kWarpLanes * kNormKept + lane_index();
+  const int64_t first = int64_t{row} * p.input.stride + first_column;
+  const float* x = p.input.values + first;
+  const float* addends = kCentred ? p.bias : p.residual == nullptr ? nullptr : p.residual + first;
+  float gain[kNormKept] = {}, kept[kNormKept] = {}, addend[kNormKept] = {};
+  const auto for_kept = [&](auto use) {
+#pragma unroll
+    for (int i = 0; i < kNormKept; ++i) {
+      if (const int column = own + i * kWarpLanes; column < p.group) use(i, column);
+    }
+  };
+  const auto sum = [&](auto term) {
+    float total = 0;
+    for_kept([&](int i, int /*column*/) { total += term(kept[i]); });
+#pragma unroll 1
+    for (int column = rest; column < p.group; column += threads) total += term(__ldcg(x + column));
+    return sum_over_block(total);
+  };
+  for_kept([&](int i, int column) { gain[i] = __ldg(p.input.gain + column); });
   wait_for_inputs();
-  const int column = blockIdx.y * kRowThreads + threadIdx.x;
-  if (column >= p.width) return;
-  const int64_t index = int64_t{blockIdx.x} * p.stride + column;
-  const float a = __ldcg(p.a + index), b = __ldcg(p.b + index);
-  p.output[index] = p.gate == GateKind::kNone ? a + b : any_gate_product(p.gate, a, b);
+  for_kept([&](int i, int column) { kept[i] = __ldcg(x + column); });
+  if (addends != nullptr) for_kept([&](int i, int column) { addend[i] = __ldcg(addends + column); });
+
+  const float mean = kCentred ? sum([](float value) { return value; }) / p.group : 0.F;
+  const float factor =
+      rsqrtf(sum([&](float value) { return (value - mean) * (value - mean); }) / p.group + p.input.epsilon);
+  const auto store = [&](int column, float value, float own_gain, float own_addend) {
+    p.output[first + column] = fmaf((value - mean) * factor, own_gain, own_addend) * p.scale;
+  };
+  for_kept([&](int i, int column) { store(column, kept[i], gain[i], addend[i]); });
+#pragma unroll 1
+  for (int column = rest; column < p.group; column += threads) {
+    store(column, __ldcg(x + column), __ldg(p.input.gain + column),
+          addends != nullptr ? __ldcg(addends + column) : 0.F);
+  }
+  const int padding = p.input.columns + threadIdx.x;
+  if (first_column == 0 && padding < (p.input.columns + 3) / 4 * 4) p.output[first + padding] = 0;
+}
+
+template <bool kCentred>
+RIDGE_INLINE void normalise(const NormParams& p) {
+  start_next_kernel();
+  const int groups = p.input.columns / p.group;
+#pragma unroll 1
+  for (int job = blockIdx.x; job < p.input.tokens * groups; job += gridDim.x) {
+    normalise_group<kCentred>(p, job / groups, job % groups * p.group);
+  }
+  wait_for_inputs();  // a block with no job holds its SM's place in the chain
+}
+
+RIDGE_INLINE float2 load_operands(const CombineParams& p, int64_t row, int column) {
+  const float *a = p.a + row * p.a_stride, *b = p.b + row * p.b_stride;
+  if (p.combination == Combination::kJoin) {
+    return {__ldcg(column < p.a_columns ? a + column : b + (column - p.a_columns)), 0.F};
+  }
+  return {__ldcg(a + (p.combination == Combination::kGateByOne ? 0 : column)),
+          p.b != nullptr ? __ldcg(b + column) : 1.F};
+}
+
+RIDGE_INLINE float combined(const CombineParams& p, float a, float b) {
+  if (p.gate != GateKind::kNone) return any_gate_product(p.gate, a, b);
+  if (p.combination == Combination::kAdd) return a + b;
+  if (p.combination == Combination::kJoin) return a;
+  return p.cap == 0 ? a * p.factor : p.cap * tanhf(a * p.factor / p.cap);
+}
+
+}  // namespace
+
+extern "C" __global__ void __launch_bounds__(kNormMaxThreads, 2) rms_norm(const __grid_constant__ NormParams p) {
+  normalise<false>(p);
+}
+
+extern "C" __global__ void __launch_bounds__(kNormMaxThreads, 2) layer_norm(const __grid_constant__ NormParams p) {
+  normalise<true>(p);
+}
+
+extern "C" __global__ void __launch_bounds__(kRowThreads) combine(const __grid_constant__ CombineParams p) {
+  constexpr int kAtOnce = kCombineColumns / kRowThreads;
+  start_next_kernel();
+  const int runs = (p.width + kCombineColumns - 1) / kCombineColumns;
+  wait_for_inputs();
+#pragma unroll 1
+  for (int job = blockIdx.x; job < p.rows * runs; job += gridDim.x) {
+    const int row = job / runs, first = job % runs * kCombineColumns + threadIdx.x;
+    float2 operands[kAtOnce] = {};
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      if (const int column = first + i * kRowThreads; column < p.width) operands[i] = load_operands(p, row, column);
+    }
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      const int column = first + i * kRowThreads;
+      if (column >= (p.width + 3) / 4 * 4) break;
+      p.output[int64_t{row} * p.stride + column] = column < p.width ? combined(p, operands[i].x, operands[i].y) : 0.F;
+    }
+  }
 }
 
 // The grid is [output][run of columns].
