@@ -54,6 +54,9 @@ inline std::vector<Configuration> configurations() {
       {int8 + "matmul_tokens=32,matmul_warps=8,matmul_splits=2", {"/33x", "/17x", "x4352x"}},
       {int8 + "matmul_tokens=64,matmul_warps=4,matmul_splits=1", {"/70x", "/66x"}},
 
+      {"", {"delta/many-sequences/", "small/residual_norm/runs", "small/gate/silu"}, 3},
+      {"delta_recurrent_rows=1", {"delta/ragged/2-of-64/"}},
+
       {"decode_chunks_per_split=1,decode_blocks_per_sm=4", {"attention/ragged/", "/head-256/", "attention/depth-"}},
       {"split-kv=0,decode_warps=3", {"attention/depth-"}},
       {"decode-attention=0,prefill_warps=4,prefill_stages=2", {"attention/ragged/", "stale-nan/", "depth-1088/"}},

@@ -82,7 +82,7 @@ class CudaBackend final : public Backend {
   MemoryNeed memory_need(const graph::Graph& graph, const ProgramOptions& options) const override {
     const graph::Graph lowered = lower(graph);
     MemoryNeed need{WeightLayout(lowered).bytes(), WorkLayout(lowered, options).bytes + kCudaDriverReserve};
-    for (const graph::Cache& cache : graph.caches) need.page_bytes.push_back(layer_page_bytes(cache) * cache.layers);
+    for (const graph::Cache& cache : lowered.caches) need.page_bytes.push_back(layer_page_bytes(cache) * cache.layers);
     return need;
   }
 

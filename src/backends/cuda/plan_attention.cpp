@@ -22,6 +22,9 @@ Tiling choose_tiling(const CardLimits& card, const Tuning& tuning, const graph::
   Tiling tiling{.tile_rows = std::numeric_limits<int>::max() / 2, .lone_rows = tuning.decode_attention};
   for (const graph::Node& node : graph.nodes) {
     if (const auto* embed = std::get_if<graph::EmbedPosition>(&node.operation)) tiling.segments |= embed->by_segment;
+    if (std::holds_alternative<graph::DeltaNet>(node.operation)) {
+      tiling.recurrent_rows = tuning.chunked_delta ? tuning.delta_recurrent_rows : std::numeric_limits<int>::max();
+    }
     const auto* attention = std::get_if<graph::Attention>(&node.operation);
     if (attention == nullptr) continue;
     const graph::Cache& cache = graph.caches[attention->cache];

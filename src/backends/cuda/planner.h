@@ -12,6 +12,7 @@
 namespace ridge::backends::cuda {
 
 struct CombineParams;
+struct DeltaParams;
 struct NormParams;
 
 // Turns a graph into the launches of one step. `times`, if given, has kTimedBlocks BlockTimes for each node.
@@ -47,6 +48,10 @@ class Planner {
   void add_combine(CombineParams params, const graph::Node& node, int first_column = 0);
   // Whether the node's kernel runs between paced matvecs.
   bool is_paced(const graph::Node& node) const;
+
+  // In plan_delta.cpp.
+  void add(const graph::DeltaNet& net, const graph::Node& node);
+  void add_chunked_delta(DeltaParams params);
 
   // In plan_linear.cpp.
   void add(const graph::Linear& linear, const graph::Node& node);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cuda/delta_layout.h"
 #include "backends/cuda/planner.h"
 #include "base/error.h"
 #include "graph/inspect.h"
@@ -14,14 +15,14 @@ namespace {
 Tuning adjust(Tuning tuning, const ProgramOptions& options) {
   if (options.observer) tuning.staged_attention = false;
   if (!options.batch_invariant) return tuning;
-  tuning.matvec = tuning.split_k = tuning.decode_attention = false;
+  tuning.matvec = tuning.split_k = tuning.decode_attention = tuning.chunked_delta = false;
   tuning.int8_min_tokens = 1;
   return tuning;
 }
 
 // Generated rows of a batch-invariant program: every kernel that can serve them rounds to f16 in the same way.
 Tuning adjust_ordered(Tuning tuning) {
-  tuning.staged_attention = tuning.int8_prefill = false;
+  tuning.staged_attention = tuning.int8_prefill = tuning.chunked_delta = false;
   return tuning;
 }
 
@@ -41,6 +42,7 @@ bool folds_gate(const graph::Linear& linear) {
 }  // namespace
 
 graph::Graph lower(graph::Graph graph) {
+  lower_states(graph);
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     graph::Node& node = graph.nodes[i];
     auto* linear = std::get_if<graph::Linear>(&node.operation);
@@ -297,13 +299,15 @@ std::vector<TimedLaunch> CudaProgram::time_last_step() {
   const std::vector<KernelLaunch>& launches = plan_for(last_).launches;
   std::vector<gpu::OwnedEvent> events;
   for (size_t i = 0; i <= launches.size(); ++i) events.push_back(gpu::make_event(device_));
-  // A whole step goes first, so that the host is ahead of the card when the timing starts.
-  for (const KernelLaunch& launch : launches) card_.launch(launch);
-  device_.signal(events[0].get());
-  for (size_t i = 0; i < launches.size(); ++i) {
-    card_.launch(launches[i]);
-    device_.signal(events[i + 1].get());
-  }
+  rehearse([&] {
+    // A whole step goes first, so that the host is ahead of the card when the timing starts.
+    for (const KernelLaunch& launch : launches) card_.launch(launch);
+    device_.signal(events[0].get());
+    for (size_t i = 0; i < launches.size(); ++i) {
+      card_.launch(launches[i]);
+      device_.signal(events[i + 1].get());
+    }
+  });
   device_.synchronize(gpu::kDefaultTimeout);
   std::vector<TimedLaunch> times;
   for (size_t i = 0; i < launches.size(); ++i) {
@@ -319,7 +323,9 @@ std::vector<BlockTimes> CudaProgram::trace_last_step() {
   const gpu::Buffer buffer = gpu::make_zeroed_buffer(device_, times.size() * sizeof(BlockTimes));
   const auto recording =
       record(Planner(card_, tuning_for(last_), graph_, weights_, workspace_, last_, buffer.get()).plan());
-  for (int round = 0; round < 3; ++round) device_.replay(recording.get());
+  rehearse([&] {
+    for (int round = 0; round < 3; ++round) device_.replay(recording.get());
+  });
   device_.download(times.data(), buffer.get(), times.size() * sizeof(BlockTimes));
   device_.synchronize(gpu::kDefaultTimeout);
   return times;

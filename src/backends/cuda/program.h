@@ -89,6 +89,8 @@ class CudaProgram final : public Program, public TimedProgram {
   void launch_all(std::span<const KernelLaunch> launches);
   gpu::OwnedRecording record(std::span<const KernelLaunch> launches);
   void run(const StepStructure& structure);
+  // Calls `replay`, which runs the last step again, and then undoes whatever that changed for later steps.
+  void rehearse(const std::function<void()>& replay);
   void run_observed(const StepStructure& structure);
 
   Card& card_;

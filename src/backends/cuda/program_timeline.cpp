@@ -110,6 +110,32 @@ ClockPass run_pass(Card& card, const Repeat& repeat, const Launches& launches, c
 
 }  // namespace
 
+// A step without a recurrent state writes the same again. One with it moves the state on, and so gives other keys,
+// values and tokens too. The copies are the host's, since the card may be full.
+void CudaProgram::rehearse(const std::function<void()>& replay) {
+  if (last_.spans == 0) return replay();
+  const auto* spans = reinterpret_cast<const QueryTile*>(workspace_.step_data(last_.slot) + last_.spans_offset());
+  const auto* tables = reinterpret_cast<const int32_t*>(workspace_.step_data(last_.slot) + last_.tables_offset());
+  const auto caches = static_cast<int>(graph_.caches.size());
+  std::map<std::pair<int, int32_t>, std::vector<std::byte>> pages;
+  for (const QueryTile& span : std::span(spans, last_.spans)) {
+    for (int cache = 0; cache < caches; ++cache) {
+      const bool recurrent = graph_.caches[cache].kind == graph::CacheKind::kRecurrent;
+      const int last = recurrent ? 0 : (span.position + span.rows - 1) / kPageKeys;
+      for (int index = recurrent ? 0 : span.position / kPageKeys; index <= last; ++index) {
+        pages[{cache, tables[span.page_table + index * caches + cache]}].resize(page_bytes(cache));
+      }
+    }
+  }
+  std::vector<int32_t> sampled(vocabulary_ > 0 ? last_.outputs : 0);
+  const gpu::Address sampled_at = workspace_.address(&WorkLayout::sampled);
+  if (!sampled.empty()) device_.download(sampled.data(), sampled_at, sampled.size() * sizeof(int32_t));
+  for (auto& [place, bytes] : pages) read_page(place.first, place.second, bytes);
+  replay();
+  if (!sampled.empty()) device_.upload(sampled_at, sampled.data(), sampled.size() * sizeof(int32_t));
+  for (const auto& [place, bytes] : pages) write_page(place.first, place.second, bytes);
+}
+
 std::vector<KernelLaunch> CudaProgram::launches_for(const Step& step) {
   const auto caches = static_cast<int>(graph_.caches.size());
   std::vector<std::byte> data(max_step_bytes(options_, caches));
@@ -145,8 +171,10 @@ Timeline CudaProgram::last_timeline(Succession succession) {
 
   Timeline timeline{&graph_, describe(device_.properties())};
   for (const KernelLaunch& launch : launches) timeline.kernels.push_back({describe(device_, launch)});
-  clock_kernels([&](const std::vector<size_t>& places) { return run_pass(card_, repeat, launches, notes, places); },
-                measure_handover(card_, repeat_as(true, Succession::kQueued)), timeline.kernels);
+  rehearse([&] {
+    clock_kernels([&](const std::vector<size_t>& places) { return run_pass(card_, repeat, launches, notes, places); },
+                  measure_handover(card_, repeat_as(true, Succession::kQueued)), timeline.kernels);
+  });
   return timeline;
 }
 

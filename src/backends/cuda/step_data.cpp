@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "backends/cuda/delta_layout.h"
 #include "backends/cuda/kernels/attention_parameters.h"
 #include "base/arithmetic.h"
 
@@ -33,8 +34,11 @@ size_t mask_bytes(int vocabulary) { return sizeof(uint32_t) * ceil_div(vocabular
 }  // namespace
 
 size_t max_step_bytes(const ProgramOptions& options, int caches) {
-  const StepStructure largest{
-      .rows = options.max_rows, .outputs = options.max_outputs, .query_tiles = options.max_rows, .segments = true};
+  const StepStructure largest{.rows = options.max_rows,
+                              .outputs = options.max_outputs,
+                              .query_tiles = options.max_rows,
+                              .segments = true,
+                              .spans = options.max_spans};
   const size_t tables = sizeof(int32_t) * options.max_spans * caches * ceil_div(options.max_context, kPageKeys);
   return std::max(round_up(largest.tables_offset() + tables, kUnitBytes), kUnitBytes * kEagerStepUnits);
 }
@@ -42,14 +46,18 @@ size_t max_step_bytes(const ProgramOptions& options, int caches) {
 StepStructure encode_step(const Step& step, int caches, const Tiling& tiling, std::byte* to) {
   StepStructure structure{.segments = tiling.segments};
   std::vector<RowInfo> rows;
-  std::vector<QueryTile> lone, tiles;
+  std::vector<QueryTile> lone, tiles, spans;
   std::vector<int32_t> tables;
   for (const Span& span : step.spans) {
     const auto table = static_cast<int32_t>(tables.size());
     const auto first_row = static_cast<int32_t>(rows.size());
     for (int page = 0; page < ceil_div(span.position + span.rows, kPageKeys); ++page) {
-      for (int cache = 0; cache < caches; ++cache) tables.push_back(span.pages[cache][page]);
+      for (int cache = 0; cache < caches; ++cache) {
+        // A recurrent cache has only its first page.
+        tables.push_back(page < std::ssize(span.pages[cache]) ? span.pages[cache][page] : -1);
+      }
     }
+    if (tiling.recurrent_rows > 0) spans.push_back({first_row, span.rows, span.position, table});
     const bool alone = tiling.lone_rows && span.rows == 1;
     for (int i = 0; i < span.rows; ++i) rows.push_back({step.tokens[first_row + i], span.position + i, table, alone});
     for (int i = 0; i < span.rows; i += tiling.tile_rows) {
@@ -77,6 +85,10 @@ StepStructure encode_step(const Step& step, int caches, const Tiling& tiling, st
   structure.outputs = static_cast<int>(outputs.size());
   structure.lone_rows = static_cast<int>(lone.size());
   structure.query_tiles = static_cast<int>(tiles.size());
+  const ChunkedSpans chunked = choose_chunked(spans, tiling.recurrent_rows);
+  structure.spans = static_cast<int>(spans.size());
+  structure.chunked_spans = chunked.spans;
+  structure.delta_chunks = chunked.chunks;
   const auto units =
       static_cast<int32_t>(ceil_div(structure.tables_offset() + sizeof(int32_t) * tables.size(), kUnitBytes));
   std::memcpy(to, &units, sizeof units);
@@ -85,6 +97,7 @@ StepStructure encode_step(const Step& step, int caches, const Tiling& tiling, st
   put(tiles, to + structure.tiles_offset());
   put(outputs, to + structure.outputs_offset());
   if (structure.segments) put(segments_of(step), to + structure.segments_offset());
+  put(spans, to + structure.spans_offset());
   put(tables, to + structure.tables_offset());
   return structure;
 }

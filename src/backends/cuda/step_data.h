@@ -22,6 +22,9 @@ struct StepStructure {
   bool ordered = false;   // whether its rows are generated ones of a batch-invariant program
   int slot = 0;           // which pinned buffers it uses
   bool segments = false;  // whether the rows come a second time, with their segments for tokens
+  int spans = 0;          // listed for the delta nets, if there are any
+  int chunked_spans = 0;  // the first of those, which are cut into `delta_chunks`
+  int delta_chunks = 0;
 
   auto operator<=>(const StepStructure&) const = default;
 
@@ -30,7 +33,8 @@ struct StepStructure {
   size_t tiles_offset() const { return lone_offset() + sizeof(QueryTile) * lone_rows; }
   size_t outputs_offset() const { return tiles_offset() + sizeof(QueryTile) * query_tiles; }
   size_t segments_offset() const { return outputs_offset() + sizeof(OutputInfo) * outputs; }
-  size_t tables_offset() const { return segments_offset() + sizeof(RowInfo) * (segments ? rows : 0); }
+  size_t spans_offset() const { return segments_offset() + sizeof(RowInfo) * (segments ? rows : 0); }
+  size_t tables_offset() const { return spans_offset() + sizeof(QueryTile) * spans; }
 };
 
 // How a step's spans are cut up for attention.
@@ -39,6 +43,7 @@ struct Tiling {
   bool lone_rows = false;  // whether spans of one row go to attend_decode
   int chunk_unit = 1;      // StepStructure::lone_chunks is a power of two of these
   bool segments = false;   // as in StepStructure
+  int recurrent_rows = 0;  // of the longest span that a delta net takes row by row; 0 if there is no delta net
 };
 
 size_t max_step_bytes(const ProgramOptions& options, int caches);

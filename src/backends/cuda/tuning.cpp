@@ -26,6 +26,7 @@ constexpr Switch kSwitches[] = {
     {{"matvec", "the fused kernel for 1 to 8 tokens"}, &Tuning::matvec},
     {{"split-k", "splitting a matmul's columns over blocks"}, &Tuning::split_k},
     {{"staged-attention", "attention writing its output as the next matmul reads it"}, &Tuning::staged_attention},
+    {{"chunked-delta", "tensor cores for a delta net's long spans"}, &Tuning::chunked_delta},
     {{"split-kv", "splitting a sequence's keys over blocks"}, &Tuning::split_kv},
     {{"decode-attention", "the fused rope, store and attention for single rows"}, &Tuning::decode_attention},
 };
@@ -59,6 +60,7 @@ constexpr Number kNumbers[] = {
     {"decode_blocks_per_sm", &Tuning::decode_blocks_per_sm, 1, 4},
 
     {"prefill_warps", &Tuning::prefill_warps, 4, 12},
+    {"delta_recurrent_rows", &Tuning::delta_recurrent_rows, 1, 1 << 20},
     {"prefill_stages", &Tuning::prefill_stages, 1, 8},
 };
 

@@ -23,6 +23,7 @@ struct Tuning {
   bool split_kv = true;
   bool decode_attention = true;
   bool staged_attention = true;
+  bool chunked_delta = true;
 
   int matvec_tokens = 8;
   int matvec_warps = 8;
@@ -45,6 +46,7 @@ struct Tuning {
   int decode_blocks_per_sm = 2;
   int prefill_warps = 12;
   int prefill_stages = 3;
+  int delta_recurrent_rows = 24;  // of a span, up to which chunks do not pay
 
   bool operator==(const Tuning&) const = default;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "backends/cuda/delta_layout.h"
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/thread_pool.h"
@@ -116,6 +117,10 @@ WeightLayout::WeightLayout(const graph::Graph& graph) {
     if (const auto* embed = std::get_if<graph::EmbedPosition>(&node.operation)) add_matrix({embed->table});
     if (const auto* norm = std::get_if<graph::LayerNorm>(&node.operation)) {
       for (const graph::Weight weight : {norm->norm.gain, norm->bias}) add_vector(weight);
+    }
+    if (const auto* net = std::get_if<graph::DeltaNet>(&node.operation)) {
+      add_vector(net->convolution, delta_taps(*net));
+      for (const graph::Weight weight : {net->decay, net->alpha_bias, net->norm.gain}) add_vector(weight);
     }
     if (const auto* linear = std::get_if<graph::Linear>(&node.operation)) {
       if (linear->norm) add_vector(linear->norm->gain);

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "backends/cuda/delta_layout.h"
 #include "backends/cuda/kernels/matrix_parameters.h"
 #include "backends/cuda/kernels/sample_parameters.h"
 #include "backends/cuda/linear_shapes.h"
@@ -40,7 +41,6 @@ graph::MemoryPlan plan_without_selection(graph::Graph graph, const std::vector<u
 }  // namespace
 
 int padded_head(const graph::Cache& cache) {
-  if (cache.kind == graph::CacheKind::kRecurrent) throw InputError("the CUDA backend has no recurrent operation");
   if (cache.head_dim > 256 || cache.head_dim % 4 != 0) {
     throw InputError("heads have {} columns, and the CUDA backend needs a multiple of 4 up to 256", cache.head_dim);
   }
@@ -100,6 +100,7 @@ WorkLayout::WorkLayout(const graph::Graph& graph, const ProgramOptions& options)
   summaries = take(outputs * ceil_div(vocabulary, kSampleChunk) * sizeof(ChunkSummary));
   candidates = take(outputs * vocabulary * sizeof(Candidate));
   sampled = take(outputs * sizeof(int32_t));
+  delta_records = take(delta_record_bytes(graph, options));
 }
 
 Workspace::Workspace(gpu::Device& device, const graph::Graph& graph, const ProgramOptions& options)

@@ -17,8 +17,9 @@ inline int stride_of(const graph::Value& value) { return round_up(value.width, k
 // Throws InputError for a head that the kernels cannot take.
 int padded_head(const graph::Cache& cache);
 
-// Of one page of one layer.
+// Of one page of one layer, in a graph that has been lowered.
 inline int64_t layer_page_bytes(const graph::Cache& cache) {
+  if (cache.kind == graph::CacheKind::kRecurrent) return cache.state_values * int64_t{sizeof(float)};
   return int64_t{cache.kv_heads} * kPageKeys * key_bytes(padded_head(cache));
 }
 
@@ -33,6 +34,7 @@ struct WorkLayout {
   std::vector<uint64_t> unselected_values;  // for steps that skip SelectRows, since all their rows are outputs
   uint64_t step, staged, staged_unscale, segment_unscale, rotated_queries, partials, counters;
   uint64_t steering, summaries, candidates, sampled;
+  uint64_t delta_records;
   uint64_t bytes = 0;
 };
 

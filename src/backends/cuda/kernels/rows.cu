@@ -24,6 +24,8 @@ extern "C" __global__ void __launch_bounds__(kRowThreads) fetch_step(const __gri
 
 namespace {
 
+constexpr int kNormBlocks = RIDGE_HOPPER ? 2 : 1;  // a paced block has half of the registers
+
 // Static shared memory would change the size of a paced block, so this takes the dynamic kind.
 RIDGE_INLINE float sum_over_block(float value) {
   auto* partial = reinterpret_cast<float*>(shared_memory);
@@ -107,11 +109,13 @@ RIDGE_INLINE float combined(const CombineParams& p, float a, float b) {
 
 }  // namespace
 
-extern "C" __global__ void __launch_bounds__(kNormMaxThreads, 2) rms_norm(const __grid_constant__ NormParams p) {
+extern "C" __global__ void __launch_bounds__(kNormMaxThreads, kNormBlocks)
+    rms_norm(const __grid_constant__ NormParams p) {
   normalise<false>(p);
 }
 
-extern "C" __global__ void __launch_bounds__(kNormMaxThreads, 2) layer_norm(const __grid_constant__ NormParams p) {
+extern "C" __global__ void __launch_bounds__(kNormMaxThreads, kNormBlocks)
+    layer_norm(const __grid_constant__ NormParams p) {
   normalise<true>(p);
 }
 
