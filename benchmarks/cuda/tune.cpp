@@ -19,15 +19,26 @@
 namespace ridge::backends::cuda {
 namespace {
 
-constexpr int kPages = 1400;
+// Each cache gets up to 1,400 pages, and at most its share of this memory.
+std::vector<int> pool_sizes(const graph::Graph& graph) {
+  constexpr int64_t kMostPages = 1400, kBytes = int64_t{40} << 30;
+  std::vector<int> pages;
+  for (const graph::Cache& cache : lower(graph).caches) {
+    const int64_t most = kBytes / std::ssize(graph.caches) / (layer_page_bytes(cache) * cache.layers);
+    pages.push_back(static_cast<int>(std::min(kMostPages, most)));
+  }
+  return pages;
+}
 
-Step make_step(int sequences, int rows, int depth, int vocabulary) {
+Step make_step(const graph::Graph& graph, int sequences, int rows, int depth, int vocabulary) {
   Step step{.generated = rows == 1};
-  const int pages = ceil_div(depth + rows, graph::kPageTokens);
   for (int sequence = 0; sequence < sequences; ++sequence) {
-    std::vector<int32_t> table(pages);
-    std::iota(table.begin(), table.end(), sequence * pages);
-    step.spans.push_back({depth, rows, {table}});
+    Span& span = step.spans.emplace_back(Span{depth, rows});
+    for (const graph::Cache& cache : graph.caches) {
+      const int pages = cache.kind == graph::CacheKind::kRecurrent ? 1 : ceil_div(depth + rows, graph::kPageTokens);
+      std::vector<int32_t>& table = span.pages.emplace_back(pages);
+      std::iota(table.begin(), table.end(), sequence * pages);
+    }
     for (int row = 0; row < rows; ++row)
       step.tokens.push_back(static_cast<int>(step.tokens.size()) * 7919 % vocabulary);
     step.outputs.push_back({.row = (sequence + 1) * rows - 1, .sampling = {0.8F, 40, 0.95F, 0.05F}, .draw = 0.5F});
@@ -120,7 +131,7 @@ void tune(const char* path, bool deterministic) {
                                .max_spans = 512,
                                .max_outputs = 512,
                                .max_context = 65536,
-                               .pages = {kPages},
+                               .pages = pool_sizes(model.graph),
                                .batch_invariant = deterministic};
   graph::Graph graph = model.graph;
   graph.hidden.reset();
@@ -130,7 +141,8 @@ void tune(const char* path, bool deterministic) {
     int sequences = 0, rows = 0, depth = 0;
     std::istringstream(line) >> mode >> sequences >> rows >> depth >> trial_settings;
     program.retune(apply_settings(trial_settings, base));
-    const double seconds = median_step_seconds(program, make_step(sequences, rows, depth, model.vocabulary));
+    const double seconds =
+        median_step_seconds(program, make_step(model.graph, sequences, rows, depth, model.vocabulary));
     fmt::print("{:9.1f} us {:8.0f} tok/s  {}\n", 1e6 * seconds, sequences * rows / seconds, line);
     if (mode == "kernels") print_kernels(program);
     if (mode == "timeline") print_timeline(program);

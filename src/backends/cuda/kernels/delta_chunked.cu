@@ -98,6 +98,7 @@ class ChunkPreparer {
       const float before = __shfl_up_sync(kAllLanes, sum, distance);
       if (lane_index() >= distance) sum += before;
     }
+    quad_at(record_.padding + 4 * lane_index()) = {};
     const float total = __shfl_sync(kAllLanes, sum, kWarpLanes - 1);
 #pragma unroll
     for (int i = 0; i < 2; ++i) {

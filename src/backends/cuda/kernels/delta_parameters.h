@@ -66,7 +66,7 @@ struct DeltaRecord {
   char scores[kDeltaChunk * kDeltaChunk * 2];    // decayed q.k, up to the diagonal
   float from_start[kDeltaChunk];                 // the decay from the chunk's start through each token
   float to_end[kDeltaChunk];                     // and from each token to the chunk's end
-  char padding[512];
+  float padding[4 * kWarpLanes];                 // to a whole atom
 };
 
 struct alignas(16) DeltaPrepareShared {
