@@ -57,6 +57,10 @@ inline std::vector<Configuration> configurations() {
       {"", {"delta/many-sequences/", "small/residual_norm/runs", "small/gate/silu"}, 3},
       {"delta_recurrent_rows=1", {"delta/ragged/2-of-64/"}},
 
+      {"", {"experts/Q4_K", "experts/Q8_0", "experts/heads/", "/invariant/"}, 2},
+      {"expert_warps=3,expert_ring_kb=1,matvec_slot_bytes=1", {"+Q6_K/", "/shared/rows-1/", "/4800x"}, 3},
+      {"grouped_tokens=128,grouped_stages=2,grouped_slots=2", {"/alike/"}, 2},
+
       {"decode_chunks_per_split=1,decode_blocks_per_sm=4", {"attention/ragged/", "/head-256/", "attention/depth-"}},
       {"split-kv=0,decode_warps=3", {"attention/depth-"}},
       {"decode-attention=0,prefill_warps=4,prefill_stages=2", {"attention/ragged/", "stale-nan/", "depth-1088/"}},

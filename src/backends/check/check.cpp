@@ -13,6 +13,7 @@ std::vector<Case> all_cases(Size size) {
   add_row_cases(cases);
   add_small_cases(cases);
   add_linear_cases(cases, size);
+  add_experts_cases(cases, size);
   add_attention_cases(cases, size);
   add_delta_cases(cases, size);
   add_sample_cases(cases, size);

@@ -46,6 +46,9 @@ enum class Logits {
   kAlike,  // every row picks the same experts, and the others get none
 };
 
+// An expert that every row uses, as the dense nodes that a model adds to the residual.
+enum class Shared { kNone, kPlain, kScored };
+
 // The fields of graph::Experts that a case sets.
 struct Form {
   std::string_view name;
@@ -57,6 +60,7 @@ struct Form {
   bool expert_scales = false;
   Logits logits = Logits::kSpread;
   Inputs inputs = Inputs::kOrdinary;
+  Shared shared = Shared::kNone;
   bool invariant = false;  // whether a row's bits must not depend on the other rows
 };
 
@@ -74,6 +78,8 @@ constexpr Form kGrouped{
     .name = "groups",
     .routing = {.scoring = Scoring::kSigmoid, .scale = 2.5F, .groups = 4, .groups_used = 2, .group_terms = 2},
     .choice_bias = true};
+constexpr Form kShared{.name = "shared", .fused = true, .shared = Shared::kPlain};
+constexpr Form kScoredShared{.name = "scored-shared", .fused = true, .shared = Shared::kScored};
 constexpr Form kInvariant{.name = "invariant", .fused = true, .biases = true, .invariant = true};
 
 graph::Weight uniform_vector(Trial& trial, int count, float low, float high) {
@@ -110,6 +116,27 @@ graph::Projection make_router(Trial& trial, const ExpertsCase& spec, const graph
           spec.form.biases ? uniform_vector(trial, spec.experts, -kBias, kBias) : nullptr};
 }
 
+// Returns residual + the shared expert of x, which is value 0.
+graph::ValueId append_shared(Trial& trial, graph::Graph& graph, const ExpertsCase& spec, const graph::Norm& norm,
+                             graph::ValueId residual) {
+  const Type type = quant::is_float(spec.types[0]) ? Type::kBF16 : Type::kQ8_0;
+  const int inner = 2 * spec.inner;
+  const auto dense = [&](Type of, int columns, int rows, float gain) {
+    return graph::Projection{trial.weights.random(of, columns, rows, gain / std::sqrt(static_cast<float>(columns)))};
+  };
+  const graph::Linear gate{.parts = {dense(type, spec.width, inner, 1), dense(type, spec.width, inner, 1)},
+                           .norm = norm,
+                           .gate = Activation::kSilu};
+  const graph::ValueId gated = append(graph, gate, {0}, {inner});
+  const graph::Linear down{.parts = {dense(type, inner, spec.width, 1)},
+                           .residual = spec.form.shared == Shared::kPlain};
+  if (down.residual) return append(graph, down, {gated, residual}, {spec.width});
+  const graph::ValueId result = append(graph, down, {gated}, {spec.width});
+  const graph::ValueId logit = append(graph, graph::Linear{{dense(Type::kF32, spec.width, 1, 2)}, norm}, {0}, {1});
+  const graph::ValueId scored = append(graph, graph::Gate{Activation::kSigmoid}, {logit, result}, {spec.width});
+  return append(graph, graph::Add{}, {residual, scored}, {spec.width});
+}
+
 graph::Graph experts_graph(Trial& trial, Stacks& stacks, const ExpertsCase& spec, std::span<float> x) {
   const Form& form = spec.form;
   const float gain = form.activation == Activation::kClampedSwish ? 4 : 1;  // so that the clamps act
@@ -129,6 +156,7 @@ graph::Graph experts_graph(Trial& trial, Stacks& stacks, const ExpertsCase& spec
     experts.norm = trial.weights.norm(spec.width);
     experts.router = make_router(trial, spec, *experts.norm, x);
     inputs.push_back(append_table(graph, trial.weights, trial.random.normals(std::ssize(x), 0.25F), spec.width));
+    if (form.shared != Shared::kNone) inputs[1] = append_shared(trial, graph, spec, *experts.norm, inputs[1]);
   } else {
     inputs.push_back(append(graph, graph::Embed{make_logits(trial, spec)}, {}, {spec.experts}));
   }
@@ -242,11 +270,12 @@ void add_routing_cases(std::vector<Case>& cases, int rows) {
   add({.name = "gelu", .activation = Activation::kGelu, .biases = true}, 3, 3);
   add({.name = "sigmoid-gate", .activation = Activation::kSigmoid}, 3, 2);
   add({.name = "tanh", .activation = Activation::kTanh}, 1, 1);
-  add_experts(cases, {kPlain, all_of(Type::kF16), std::min(rows, 5), 40, 8, 600, rows == 1 ? 10 : 14});
+  add_experts(cases,
+              {kPlain, all_of(Type::kF16), std::min(rows, 5), 40, 8, rows == 1 ? 512 : 600, rows == 1 ? 10 : 14});
 }
 
 void add_quick_cases(std::vector<Case>& cases) {
-  for (const quant::TypeInfo& info : quant::all_types()) {
+  for (const quant::TypeInfo& info : checked_types()) {
     const bool wide = info.block_values > 32;
     for (const int rows : {1, 7}) {
       add_experts(cases,
@@ -261,6 +290,10 @@ void add_quick_cases(std::vector<Case>& cases) {
   add_experts(cases, {kFused, {Type::kQ4_K, Type::kQ4_K, Type::kQ6_K}, 3, 768, 512, 5, 2});
   add_experts(cases, {kClamped, all_of(Type::kQ4_0), 2, 4800, 32, 3, 2});
   add_experts(cases, {kScaled, all_of(Type::kQ4_0), 1, 64, 4384, 5, 4});
+  for (const int rows : {1, 3, 9}) {
+    add_experts(cases, {kShared, {Type::kQ4_K, Type::kQ4_K, Type::kQ5_0}, rows, 256, 160, 5, rows == 1 ? 4 : 2});
+    add_experts(cases, {kScoredShared, all_of(Type::kF16), rows, 70, 37, 12, 8});
+  }
   add_experts(cases, {kFused, all_of(Type::kQ8_0), 150, 288, 160, 6, 2});
   for (const int rows : {40, 60, 75, 90, 110, 300}) {
     add_experts(cases, {{.name = "alike", .logits = Logits::kAlike}, all_of(Type::kF16), rows, 40, 24, 6, 1});
@@ -278,6 +311,7 @@ void add_large_cases(std::vector<Case>& cases) {
   constexpr std::array kMix{Type::kQ4_K, Type::kQ4_K, Type::kQ6_K};
   for (const int rows : {1, 3, 32}) add_experts(cases, {kFused, kMix, rows, 2048, 768, 128, 8}, "large/");
   for (const int rows : {1, 24}) add_experts(cases, {kClamped, all_of(Type::kQ4_0), rows, 2880, 2880, 8, 4}, "large/");
+  for (const int rows : {1, 2}) add_experts(cases, {kScoredShared, kMix, rows, 2048, 512, 256, 8}, "large/");
   add_experts(cases, {kFused, kMix, 700, 2048, 256, 40, 8}, "large/");
   add_experts(cases, {kGrouped, all_of(Type::kQ8_0), 2100, 512, 160, 256, 8}, "large/");
   add_experts(cases, {kFused, kMix, 1, 4096, 14336, 3, 2}, "large/");

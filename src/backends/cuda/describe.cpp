@@ -1,6 +1,7 @@
 #include "backends/cuda/describe.h"
 
 #include "backends/cuda/kernels/attention_parameters.h"
+#include "backends/cuda/kernels/expert_parameters.h"
 #include "backends/cuda/kernels/matrix_parameters.h"
 #include "backends/cuda/kernels/sample_parameters.h"
 #include "base/error.h"
@@ -8,9 +9,29 @@
 namespace ridge::backends::cuda {
 namespace {
 
+SideWork side_work_of_experts(const KernelLaunch& launch) {
+  if (launch.name == "route") {
+    const auto route = parameters_of<RouteParams>(launch);
+    const double logits = 1.0 * route.tokens * route.routing.experts;
+    return {logits * sizeof(float), logits * route.routing.used};
+  }
+  if (launch.name == "mix_picks") {
+    const auto mix = parameters_of<MixParams>(launch);
+    const double values = 1.0 * launch.grid.x * mix.width;
+    return {values * (mix.used + (mix.residual != 0 ? 2 : 1)) * sizeof(float), 2 * values * mix.used};
+  }
+  const double values = 1.0 * launch.grid.x * launch.grid.y * parameters_of<StageParams>(launch).input.columns;
+  const int copies = launch.name == "stage_picks" ? parameters_of<StagePicksParams>(launch).used : 1;
+  return {values * (sizeof(float) + 2.0 * copies), values};
+}
+
 std::optional<SideWork> side_work_of(const KernelLaunch& launch) {
   const std::string& name = launch.name;
   if (launch.node < 0) return SideWork{};
+  if (name == "route" || name == "mix_picks" || name == "stage_picks" || name == "stage_inner" ||
+      name == "stage_heads") {
+    return side_work_of_experts(launch);
+  }
   if (name.starts_with("stage_")) {
     const Activations input = parameters_of<StageParams>(launch).input;
     const double values = static_cast<double>(input.tokens) * input.columns;

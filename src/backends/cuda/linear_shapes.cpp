@@ -6,13 +6,12 @@
 #include <span>
 #include <utility>
 
+#include "backends/cuda/shared_memory.h"
 #include "base/arithmetic.h"
 #include "base/error.h"
 
 namespace ridge::backends::cuda {
 namespace {
-
-constexpr int kMaxSlots = 16;
 
 std::span<Part> parts_of(Projections& projections) {
   return {projections.parts, static_cast<size_t>(projections.count)};
@@ -41,36 +40,6 @@ int slot_bytes_for(Projections& projections, int least) {
 
 // A tile may have two slices, so a split has an even number.
 int split_slices(int slices, int splits) { return splits == 1 ? slices : round_up(ceil_div(slices, splits), 2); }
-
-// Turing's copies do not run ahead, so depth buys it nothing.
-int least_slots_for(const CardLimits& card) { return card.target == 75 ? 1 : 2; }
-
-// Half an SM leaves room for the next kernel to start fetching.
-int preferred_matvec_bytes(const CardLimits& card, const Tuning& tuning) {
-  return card.shared_bytes_for(card.target == 90 && tuning.dependent_launch ? 2 : 1);
-}
-
-// Hands out shared memory in order.
-class SharedMemory {
- public:
-  int take(int bytes) { return std::exchange(used_, used_ + round_up(bytes, 16)); }
-  int used() const { return used_; }
-
-  // As many slots for each warp as fit in `budget`, up to `wanted`.
-  StreamShape take_rings(int budget, int warps, int slot_bytes, int wanted) {
-    // A copy whose target is off a 128-byte line takes twice the requests.
-    constexpr int kLine = 128;
-    used_ = round_up(used_, kLine);
-    slot_bytes = round_up(slot_bytes, kLine);
-    const int fitting = (budget - used_ - 16) / (warps * (slot_bytes + kBarrierBytes));
-    const int slots = std::clamp(fitting, 0, std::min(wanted, kMaxSlots));
-    const int ring = take(warps * slots * slot_bytes);
-    return {slots, slot_bytes, ring, take(warps * slots * kBarrierBytes)};
-  }
-
- private:
-  int used_ = 0;
-};
 
 // Whole waves of blocks, with the most bytes that any block reads as small as can be.
 int balance_matvec(Projections& projections, int sm_count) {

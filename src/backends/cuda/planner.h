@@ -13,7 +13,11 @@ namespace ridge::backends::cuda {
 
 struct CombineParams;
 struct DeltaParams;
+struct ExpertMatvecParams;
+struct GroupedParams;
 struct NormParams;
+struct RoutingParams;
+struct SharedExpert;
 
 // Turns a graph into the launches of one step. `times`, if given, has kTimedBlocks BlockTimes for each node.
 class Planner {
@@ -65,6 +69,15 @@ class Planner {
   // Where this node can write `value` as the next node's matmul reads it, and skip the f32 copy. No data if it cannot.
   Staged stage_directly(graph::ValueId value);
   Lookahead next_weights(int warps) const;
+
+  // In plan_experts.cpp.
+  void add(const graph::Experts& experts, const graph::Node& node);
+  void add(const graph::HeadLinear& heads, const graph::Node& node);
+  RoutingParams routing_of(const graph::Experts& experts, const graph::Node& node) const;
+  std::optional<KernelLaunch> expert_matvec(ExpertMatvecParams params) const;
+  bool add_expert_matvecs(const graph::Experts& experts, const graph::Node& node, const SharedExpert* shared);
+  void add_grouped_experts(const graph::Experts& experts, const graph::Node& node);
+  void add_grouped_matmul(GroupedParams params, int members, int most_tiles);
 
   // In plan_attention.cpp.
   void add(const graph::Attention& attention, const graph::Node& node);

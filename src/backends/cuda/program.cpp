@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cuda/delta_layout.h"
+#include "backends/cuda/expert_graph.h"
 #include "backends/cuda/planner.h"
 #include "base/error.h"
 #include "graph/inspect.h"
@@ -13,7 +14,7 @@ namespace {
 // An observer needs every value. For batch invariance, one matmul and one attention kernel serve every row of a prompt,
 // each in one order.
 Tuning adjust(Tuning tuning, const ProgramOptions& options) {
-  if (options.observer) tuning.staged_attention = false;
+  if (options.observer) tuning.staged_attention = tuning.shared_expert = false;
   if (!options.batch_invariant) return tuning;
   tuning.matvec = tuning.split_k = tuning.decode_attention = tuning.chunked_delta = false;
   tuning.int8_min_tokens = 1;
@@ -55,7 +56,7 @@ graph::Graph lower(graph::Graph graph) {
     node.outputs = gate.inputs;
     graph.nodes.insert(graph.nodes.begin() + static_cast<ptrdiff_t>(i) + 1, std::move(gate));
   }
-  return graph;
+  return lower_experts(std::move(graph));
 }
 
 std::byte* CudaProgram::Staging::reserve(gpu::Device& device, size_t wanted) {

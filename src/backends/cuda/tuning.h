@@ -19,6 +19,7 @@ struct Tuning {
   bool integer_mma = true;
   bool int8_prefill = true;
   bool matvec = true;
+  bool shared_expert = true;
   bool split_k = true;
   bool split_kv = true;
   bool decode_attention = true;
@@ -41,6 +42,13 @@ struct Tuning {
   int matmul_slots = 4;
   int int8_below_rate = 1024;  // f16 FLOPs of an SM in a cycle, up to which int8 prefill is the faster
   int int8_min_tokens = 17;
+  int expert_matvec_tokens = 4;
+  int expert_warps = 12;
+  int expert_ring_kb = 112;
+  int grouped_tokens = 0;  // these two follow an expert's mean share of the tokens when 0
+  int grouped_warps = 0;
+  int grouped_stages = 4;
+  int grouped_slots = 4;
   int decode_warps = 8;
   int decode_chunks_per_split = 24;
   int decode_blocks_per_sm = 2;

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 
 #include "backends/cuda/delta_layout.h"
+#include "backends/cuda/expert_graph.h"
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/thread_pool.h"
@@ -34,6 +36,11 @@ SourceType source_type_of(quant::Type type) {
   return type == quant::Type::kBF16 ? SourceType::kBF16 : SourceType::kBlocks;
 }
 
+int64_t member_rows(const format::Tensor& tensor) { return tensor.shape.size() == 3 ? tensor.shape[1] : tensor.rows(); }
+
+// Of each of the source's tensors.
+int rows_per_tile(const MatrixSource& source) { return source.odd_matrix != nullptr ? kPairsPerTile : kTileRows; }
+
 // Passes runs of row tiles through two pinned buffers, so that reading the file overlaps the copy and the repacking.
 class Uploader {
  public:
@@ -43,34 +50,21 @@ class Uploader {
   }
 
   // Sends what fits from row tile `first` on, and returns how many row tiles that is.
-  int send(const MatrixSource& source, PackParams params, int first) {
+  int send(const Weights& weights, const MatrixSource& source, int first) {
     gpu::Device& device = card_.device();
-    const int64_t row_bytes = source.matrix->row_bytes();
-    const int tiles = std::min<int64_t>(params.matrix.row_tiles - first, bytes_ / (kTileRows * row_bytes));
+    const TileRun run =
+        run_from(source, first, static_cast<int64_t>(bytes_) / (kTileRows * source.matrix->row_bytes()));
+    const int64_t bytes = run.rows * source.matrix->row_bytes();
     const bool alternates = source.odd_matrix != nullptr;
-    const int rows_per_tile = alternates ? kPairsPerTile : kTileRows;
-    const int64_t first_row = int64_t{first} * rows_per_tile;
-    const int64_t rows = std::min(int64_t{tiles} * rows_per_tile, source.matrix->rows() - first_row);
 
     Slot& slot = slots_[turn_++ % slots_.size()];
     if (turn_ > slots_.size()) device.wait(slot.sent.get(), gpu::kDefaultTimeout);
-    read_rows(*source.matrix, first_row, rows, slot.memory.get());
-    if (alternates) read_rows(*source.odd_matrix, first_row, rows, slot.memory.get() + rows * row_bytes);
-    device.upload(staging_.get(), slot.memory.get(), (alternates ? 2 : 1) * rows * row_bytes);
+    read_rows(*source.matrix, run.first_row, run.rows, slot.memory.get());
+    if (alternates) read_rows(*source.odd_matrix, run.first_row, run.rows, slot.memory.get() + bytes);
+    device.upload(staging_.get(), slot.memory.get(), (alternates ? 2 : 1) * bytes);
     device.signal(slot.sent.get());
-
-    params.matrix.tiles += int64_t{first} * params.matrix.column_tiles * params.matrix.tile_bytes;
-    params.matrix.row_pairs += int64_t{first} * kPairsPerTile * sizeof(RowPair);
-    params.even = staging_.get();
-    params.odd = params.even + (alternates ? rows : 1) * row_bytes;
-    params.pair_biases = alternates ? 1 : 2;
-    params.pair_bytes = params.pair_biases * row_bytes;
-    params.even_rows = static_cast<int>(alternates ? rows : (rows + 1) / 2);
-    params.odd_rows = static_cast<int>(alternates ? rows : rows / 2);
-    if (params.even_bias != 0) params.even_bias += first_row * sizeof(float);
-    if (params.odd_bias != 0) params.odd_bias += first_row * sizeof(float);
-    card_.launch(card_.prepare("pack", "pack", grid_of(tiles), kRowThreads, params));
-    return tiles;
+    card_.launch(weights.pack(card_, source, run, staging_.get(), staging_.get() + bytes));
+    return run.tiles;
   }
 
  private:
@@ -83,9 +77,12 @@ class Uploader {
     constexpr int64_t kPieceBytes = 1 << 20;
     const int64_t piece = ceil_div(kPieceBytes, tensor.row_bytes());
     pool_.for_each(ceil_div(rows, piece), [&](int64_t index, int /*thread*/) {
-      const int64_t row = index * piece;
-      std::memcpy(to + row * tensor.row_bytes(), tensor.row(first + row),
-                  std::min(piece, rows - row) * tensor.row_bytes());
+      const int64_t end = std::min((index + 1) * piece, rows), member = member_rows(tensor);
+      for (int64_t row = index * piece; row < end;) {
+        const int64_t adjacent = std::min(end - row, member - (first + row) % member);
+        std::memcpy(to + row * tensor.row_bytes(), tensor.row(first + row), adjacent * tensor.row_bytes());
+        row += adjacent;
+      }
     });
     tensor.release_rows(first, rows);
   }
@@ -110,6 +107,26 @@ std::vector<MatrixSource> matrices_of(const graph::Linear& linear) {
   return sources;
 }
 
+std::vector<MatrixSource> matrices_of(const graph::Experts& experts) {
+  const auto& [gate, up, down] = std::tie(experts.gate, experts.up, experts.down);
+  if (has_one_gate_stack(experts)) return {{gate.matrix, gate.bias, up.matrix, up.bias}, {down.matrix, down.bias}};
+  return {{gate.matrix, gate.bias}, {up.matrix, up.bias}, {down.matrix, down.bias}};
+}
+
+int row_tiles_of(const MatrixSource& source) {
+  const int64_t rows = member_rows(*source.matrix);
+  return static_cast<int>(source.matrix->rows() / rows * ceil_div(rows, rows_per_tile(source)));
+}
+
+TileRun run_from(const MatrixSource& source, int first_tile, int64_t most_tiles) {
+  const int64_t per_tile = rows_per_tile(source), member = member_rows(*source.matrix);
+  const int64_t unbroken = member % per_tile == 0 ? source.matrix->rows() : member;
+  const int64_t unbroken_tiles = ceil_div(unbroken, per_tile), within = first_tile % unbroken_tiles;
+  const int64_t tiles = std::min(most_tiles, unbroken_tiles - within);
+  return {first_tile, static_cast<int>(tiles), first_tile / unbroken_tiles * unbroken + within * per_tile,
+          std::min(tiles * per_tile, unbroken - within * per_tile)};
+}
+
 WeightLayout::WeightLayout(const graph::Graph& graph) {
   for (const graph::Node& node : graph.nodes) {
     if (const auto* embed = std::get_if<graph::Embed>(&node.operation)) add_matrix({embed->table});
@@ -125,6 +142,13 @@ WeightLayout::WeightLayout(const graph::Graph& graph) {
     if (const auto* linear = std::get_if<graph::Linear>(&node.operation)) {
       if (linear->norm) add_vector(linear->norm->gain);
       for (const MatrixSource& source : matrices_of(*linear)) add_matrix(source);
+    }
+    if (const auto* heads = std::get_if<graph::HeadLinear>(&node.operation)) add_matrix({heads->matrices});
+    if (const auto* experts = std::get_if<graph::Experts>(&node.operation)) {
+      if (experts->norm) add_vector(experts->norm->gain);
+      add_vector(experts->routing.choice_bias);
+      add_vector(experts->routing.expert_scales);
+      for (const MatrixSource& source : matrices_of(*experts)) add_matrix(source);
     }
     if (const auto* attention = std::get_if<graph::Attention>(&node.operation)) {
       if (attention->query_norm) add_vector(attention->query_norm->gain);
@@ -152,7 +176,7 @@ void WeightLayout::add_matrix(const MatrixSource& source) {
   MatrixView view{
       .tiles = matrix_bytes_,
       .format = format_of(tensor),
-      .row_tiles = static_cast<int>(ceil_div(tensor.rows() * (source.odd_matrix != nullptr ? 2 : 1), kTileRows)),
+      .row_tiles = row_tiles_of(source),
       .column_tiles = static_cast<int>(ceil_div(tensor.columns(), kSliceColumns * tile.slices)),
       .tile_bytes = tile.tile_bytes(),
   };
@@ -184,15 +208,8 @@ Weights::Weights(Card& card, WeightLayout layout, int threads, const Progress& p
   }
   constexpr std::string_view kTask = "loading weights";
   for (const MatrixSource& source : layout_.order_) {
-    const gpu::Address bias = vector(source.bias);
-    const gpu::Address next_bias = bias == 0 ? 0 : bias + sizeof(float);
-    const PackParams params{.matrix = matrix(source),
-                            .even_bias = bias,
-                            .odd_bias = source.odd_matrix != nullptr ? vector(source.odd_bias) : next_bias,
-                            .columns = static_cast<int>(source.matrix->columns()),
-                            .source = source_type_of(source.matrix->type)};
-    for (int tile = 0; tile < params.matrix.row_tiles; tile += uploader.send(source, params, tile)) {
-      if (progress) progress(kTask, params.matrix.tiles - memory_.get(), layout_.matrix_bytes_);
+    for (int tile = 0; tile < row_tiles_of(source); tile += uploader.send(*this, source, tile)) {
+      if (progress) progress(kTask, layout_.matrices_.at(source).tiles, layout_.matrix_bytes_);
     }
   }
   card.device().synchronize(gpu::kDefaultTimeout);
@@ -204,6 +221,30 @@ MatrixView Weights::matrix(const MatrixSource& source) const {
   view.tiles += memory_.get();
   view.row_pairs += memory_.get();
   return view;
+}
+
+KernelLaunch Weights::pack(Card& card, const MatrixSource& source, const TileRun& run, gpu::Address rows,
+                           gpu::Address odd_rows) const {
+  const bool alternates = source.odd_matrix != nullptr;
+  const int64_t row_bytes = source.matrix->row_bytes();
+  const auto bias_of = [&](graph::Weight bias, int64_t row) {
+    return bias == nullptr ? 0 : vector(bias) + sizeof(float) * row;
+  };
+  PackParams params{
+      .matrix = matrix(source),
+      .even = rows,
+      .odd = alternates ? odd_rows : rows + row_bytes,
+      .even_bias = bias_of(source.bias, run.first_row),
+      .odd_bias = alternates ? bias_of(source.odd_bias, run.first_row) : bias_of(source.bias, run.first_row + 1),
+      .pair_bytes = (alternates ? 1 : 2) * row_bytes,
+      .pair_biases = alternates ? 1 : 2,
+      .even_rows = static_cast<int>(alternates ? run.rows : (run.rows + 1) / 2),
+      .odd_rows = static_cast<int>(alternates ? run.rows : run.rows / 2),
+      .columns = static_cast<int>(source.matrix->columns()),
+      .source = source_type_of(source.matrix->type)};
+  params.matrix.tiles += int64_t{run.first_tile} * params.matrix.column_tiles * params.matrix.tile_bytes;
+  params.matrix.row_pairs += int64_t{run.first_tile} * kPairsPerTile * sizeof(RowPair);
+  return card.prepare("pack", "pack", grid_of(run.tiles), kRowThreads, params);
 }
 
 gpu::Address Weights::vector(const void* key) const {

@@ -25,6 +25,22 @@ struct MatrixSource {
 // One for each output of the node.
 std::vector<MatrixSource> matrices_of(const graph::Linear& linear);
 
+// The gate's one stack, or its two if they cannot alternate, and then the last.
+std::vector<MatrixSource> matrices_of(const graph::Experts& experts);
+
+// Consecutive row tiles that one launch can pack, and the rows of the source's tensors that fill them.
+struct TileRun {
+  int first_tile = 0, tiles = 0;
+  int64_t first_row = 0, rows = 0;
+};
+
+// Each matrix of a stack starts a new row tile.
+int row_tiles_of(const MatrixSource& source);
+
+// The longest run from `first_tile` on, up to `most_tiles`. It ends with a matrix of a stack only if that one's last
+// tile is not full.
+TileRun run_from(const MatrixSource& source, int first_tile, int64_t most_tiles);
+
 // Where each of a graph's weights lies in one allocation. Each is held once.
 class WeightLayout {
  public:
@@ -57,6 +73,9 @@ class Weights {
   Weights(Card& card, WeightLayout layout, int threads, const Progress& progress);
 
   MatrixView matrix(const MatrixSource& source) const;
+  // Packs a run whose rows lie on the card at `rows`, and for a gate those of its second tensor at `odd_rows`.
+  KernelLaunch pack(Card& card, const MatrixSource& source, const TileRun& run, gpu::Address rows,
+                    gpu::Address odd_rows) const;
   // Of a gain or bias tensor, or of a graph::Rope's frequencies. 0 for null.
   gpu::Address vector(const void* key) const;
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "backends/cuda/delta_layout.h"
+#include "backends/cuda/expert_shapes.h"
 #include "backends/cuda/kernels/matrix_parameters.h"
 #include "backends/cuda/kernels/sample_parameters.h"
 #include "backends/cuda/linear_shapes.h"
@@ -90,6 +91,7 @@ WorkLayout::WorkLayout(const graph::Graph& graph, const ProgramOptions& options)
   take(std::max(plan.bytes, unselected.bytes));
   step = take(max_step_bytes(options, static_cast<int>(graph.caches.size())));
   staged = take(tokens * staged_columns * 2);
+  experts = take(expert_scratch_bytes(graph, options));  // cleared with what is staged
   staged_unscale = take(tokens * sizeof(float));
   rotated_queries = take(options.max_rows * query_columns * 2);
   const uint64_t ordered_rows = options.batch_invariant ? std::max(options.max_spans, options.max_outputs) : 0;

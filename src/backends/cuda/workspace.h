@@ -33,6 +33,7 @@ struct WorkLayout {
   std::vector<uint64_t> values;             // by ValueId, sharing memory by liveness
   std::vector<uint64_t> unselected_values;  // for steps that skip SelectRows, since all their rows are outputs
   uint64_t step, staged, staged_unscale, segment_unscale, rotated_queries, partials, counters;
+  uint64_t experts;  // see ExpertScratch
   uint64_t steering, summaries, candidates, sampled;
   uint64_t delta_records;
   uint64_t bytes = 0;
