@@ -11,6 +11,9 @@
 namespace ridge::cli {
 namespace {
 
+// Goes before a word that CLI11 would take for an option, or for a list as "[a, b]" is, until the word is stored.
+constexpr char kTextMark = '\x1f';
+
 // "-please help" is a prompt, though CLI11 would read it as -p "lease help".
 bool is_dashed_text(std::string_view word) {
   return word.starts_with('-') && word.find_first_of(" \t\n") < word.find('=');
@@ -19,7 +22,6 @@ bool is_dashed_text(std::string_view word) {
 // The words after the command's name, as CLI11 has to see them.
 std::vector<std::string> respell(const CLI::App& command, std::span<char* const> words) {
   std::vector<std::string> respelled;
-  std::vector<std::string> texts;
   bool is_value = false;
   for (; !words.empty(); words = words.subspan(1)) {
     std::string word = words.front();
@@ -28,12 +30,11 @@ std::vector<std::string> respell(const CLI::App& command, std::span<char* const>
     if (!is_value && word == "-ngl") word = "--ngl";
     if (!is_value && word == "-jf") word = "--json-schema-file";
     const CLI::Option* option = !is_value && word.starts_with('-') ? command.get_option_no_throw(word) : nullptr;
-    (!is_value && is_dashed_text(word) ? texts : respelled).push_back(word);
+    const bool misleads = (!is_value && is_dashed_text(word)) || word.starts_with('[') || word.starts_with(kTextMark);
+    respelled.push_back(misleads ? kTextMark + word : word);
     is_value = option != nullptr && option->get_items_expected_min() > 0;
   }
-  if (!words.empty()) texts.insert(texts.end(), words.begin() + 1, words.end());
-  if (!texts.empty()) respelled.emplace_back("--");
-  respelled.insert(respelled.end(), texts.begin(), texts.end());
+  for (size_t i = 1; i < words.size(); ++i) respelled.push_back(kTextMark + std::string(words[i]));
   return respelled;
 }
 
@@ -70,13 +71,14 @@ void Arguments::repeated(const std::string& names, std::vector<std::string>& tar
 void Arguments::add(const std::string& names, const std::string& help, Repeat repeat,
                     const std::function<void(const std::string&)>& store) {
   const auto store_each = [store](const CLI::results_t& texts) {
-    for (const auto& text : texts) store(text);
+    for (const auto& text : texts) store(text.substr(text.starts_with(kTextMark) ? 1 : 0));
     return true;
   };
   CLI::Option* option = app_.add_option(names, CLI::callback_t(store_each), help);
   if (names.starts_with('-')) option->type_name(repeat == Repeat::kCommaList ? "A,B" : "VALUE");
   option->multi_option_policy(repeat == Repeat::kOnce ? CLI::MultiOptionPolicy::Throw
                                                       : CLI::MultiOptionPolicy::TakeAll);
+  if (repeat == Repeat::kEachUse && !names.starts_with('-')) option->expected(1, -1)->allow_extra_args();
   if (repeat == Repeat::kCommaList) option->delimiter(',');
 }
 
@@ -111,7 +113,9 @@ int dispatch(const std::vector<NamedCommand>& commands, int argc, char** argv) {
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    throw UsageError("{}; --help lists the arguments", error.what());
+    std::string message = error.what();
+    std::erase(message, kTextMark);
+    throw UsageError("{}; --help lists the arguments", message);
   }
   for (const auto& [name, command] : commands) {
     if (app.got_subcommand(name)) return command->run();

@@ -20,7 +20,8 @@ hub::Observer terminal_observer() {
 
 hub::ModelName require_hub_name(const std::string& text) {
   const std::optional<hub::ModelName> name = hub::parse_name(text);
-  if (!name) throw UsageError("'{}' is no name on the hub; write hf:OWNER/REPO or hf:OWNER/REPO:QUANT", text);
+  if (!name)
+    throw UsageError("'{}' is no name on the hub; write hf:OWNER/REPO, hf:OWNER/REPO:QUANT or ollama:NAME:TAG", text);
   return *name;
 }
 

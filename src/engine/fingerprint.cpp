@@ -7,6 +7,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "models/adapter.h"
+
 namespace ridge::engine {
 
 std::string fingerprint(const models::Model& model) {
@@ -21,15 +23,18 @@ std::string fingerprint(const models::Model& model) {
     add(fmt::format("{} {} {} ", key, format::name_of(value.type), value.encoded.size()));
     add(value.encoded);
   }
-  for (const format::Tensor& tensor : model.file.tensors()) {
+  const auto add_tensor = [&](const format::Tensor& tensor) {
     add(fmt::format("{} {} {}x{} ", tensor.name, quant::info(tensor.type).name, tensor.columns(), tensor.rows()));
-    const int64_t rows_at_once = std::max<int64_t>(kBytesAtOnce / tensor.row_bytes(), 1);
+    const int64_t rows_at_once =
+        tensor.slices.empty() ? std::max<int64_t>(kBytesAtOnce / tensor.row_bytes(), 1) : tensor.shape[1];
     for (int64_t row = 0; row < tensor.rows(); row += rows_at_once) {
       const int64_t rows = std::min(rows_at_once, tensor.rows() - row);
       XXH3_128bits_update(&state, tensor.row(row), rows * tensor.row_bytes());
       tensor.release_rows(row, rows);
     }
-  }
+  };
+  for (const format::Tensor& tensor : model.file.tensors()) add_tensor(tensor);
+  for (const graph::Weight weight : models::adapter_weights(model)) add_tensor(*weight);
   const XXH128_hash_t hash = XXH3_128bits_digest(&state);
   return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
 }

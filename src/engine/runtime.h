@@ -18,6 +18,8 @@ class Runtime {
   Runtime(models::Model model, const LoadOptions& options);
 
   Engine& engine() { return *engine_; }
+  // For a model that generates nothing, and so leaves the engine idle.
+  backends::Program& program() { return *program_; }
   const models::Model& model() const { return model_; }
 
   // For people, such as "20 layers on cuda:0 (...), 12 on cpu (...)".

@@ -13,7 +13,9 @@ namespace {
 constexpr uint32_t kVersion = 3;
 constexpr uint64_t kAlignment = 32;
 
-std::string padding_after(uint64_t bytes) { return std::string(round_up(bytes, kAlignment) - bytes, '\0'); }
+std::string padding_after(uint64_t bytes, uint64_t alignment) {
+  return std::string(round_up(bytes, alignment) - bytes, '\0');
+}
 
 void append_key(std::string& out, std::string_view key, const Value& value) {
   append_string(out, key);
@@ -23,18 +25,23 @@ void append_key(std::string& out, std::string_view key, const Value& value) {
   out += value.encoded;
 }
 
-std::string header(Metadata metadata, std::span<const Tensor> tensors) {
-  metadata.erase("general.alignment");  // ours is the default
+// General keys go first and the vocabulary last, for tools that fetch only the start of a file.
+std::vector<std::string> usual_order(const Metadata& metadata) {
+  std::vector<std::string> keys;
+  for (const auto& [key, value] : metadata.entries()) {
+    if (key != "general.alignment") keys.push_back(key);  // ours is the default
+  }
+  std::ranges::stable_partition(keys, [](const std::string& key) { return key.starts_with("general."); });
+  return keys;
+}
+
+std::string header(const Metadata& metadata, const std::vector<std::string>& keys, std::span<const Tensor> tensors,
+                   uint64_t alignment) {
   std::string out = "GGUF";
   append(out, kVersion);
   append<uint64_t>(out, tensors.size());
-  append<uint64_t>(out, metadata.entries().size());
-  // General keys go first and the vocabulary last, for tools that fetch only the start of a file.
-  for (const bool general : {true, false}) {
-    for (const auto& [key, value] : metadata.entries()) {
-      if (key.starts_with("general.") == general) append_key(out, key, value);
-    }
-  }
+  append<uint64_t>(out, keys.size());
+  for (const std::string& key : keys) append_key(out, key, *metadata.find(key));
   uint64_t offset = 0;
   for (const Tensor& tensor : tensors) {
     check_shape(tensor);
@@ -43,18 +50,20 @@ std::string header(Metadata metadata, std::span<const Tensor> tensors) {
     for (const int64_t size : tensor.shape) append(out, size);
     append(out, tensor.type);
     append(out, offset);
-    offset += round_up(tensor.bytes(), kAlignment);
+    offset += round_up(tensor.bytes(), alignment);
   }
-  return out + padding_after(out.size());
+  return out + padding_after(out.size(), alignment);
 }
 
 }  // namespace
 
-GgufWriter::GgufWriter(const std::filesystem::path& path, const Metadata& metadata, std::span<const Tensor> tensors)
-    : file_(path) {
-  const std::string start = header(metadata, tensors);
+GgufWriter::GgufWriter(const std::filesystem::path& path, const Metadata& metadata, std::span<const Tensor> tensors,
+                       const std::vector<std::string>& keys)
+    : file_(path),
+      alignment_(keys.empty() ? kAlignment : metadata.find_integer("general.alignment").value_or(kAlignment)) {
+  const std::string start = header(metadata, keys.empty() ? usual_order(metadata) : keys, tensors, alignment_);
   uint64_t total = start.size();
-  for (const Tensor& tensor : tensors) total += round_up(sizes_.emplace_back(tensor.bytes()), kAlignment);
+  for (const Tensor& tensor : tensors) total += round_up(sizes_.emplace_back(tensor.bytes()), alignment_);
   file_.reserve(total);
   file_.write(start);
 }
@@ -67,7 +76,7 @@ void GgufWriter::write(std::span<const std::byte> bytes) {
     bytes = bytes.subspan(count);
     written_ += count;
     if (written_ < sizes_[current_]) continue;
-    file_.write(padding_after(written_));
+    file_.write(padding_after(written_, alignment_));
     written_ = 0;
     ++current_;
   }
@@ -79,10 +88,12 @@ void GgufWriter::finish() {
 }
 
 std::string to_gguf_bytes(const Metadata& metadata, std::span<const Tensor> tensors) {
-  std::string out = header(metadata, tensors);
+  std::string out = header(metadata, usual_order(metadata), tensors, kAlignment);
   for (const Tensor& tensor : tensors) {
-    out.append(reinterpret_cast<const char*>(tensor.data), tensor.bytes());
-    out += padding_after(tensor.bytes());
+    for (int64_t row = 0; row < tensor.rows(); ++row) {
+      out.append(reinterpret_cast<const char*>(tensor.row(row)), tensor.row_bytes());
+    }
+    out += padding_after(tensor.bytes(), kAlignment);
   }
   return out;
 }

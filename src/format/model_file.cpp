@@ -5,6 +5,8 @@
 
 #include "base/error.h"
 #include "format/diagnosis.h"
+#include "format/ollama/manifest.h"
+#include "format/ollama/model.h"
 #include "format/readers.h"
 
 namespace ridge::format {
@@ -12,7 +14,8 @@ namespace {
 
 ModelFile::Contents read(const std::filesystem::path& path, Scope scope) {
   std::error_code error;
-  return std::filesystem::is_directory(path, error) ? read_hugging_face(path, scope) : read_gguf(path, scope);
+  if (std::filesystem::is_directory(path, error)) return read_hugging_face(path, scope);
+  return ollama::store_of(path).empty() ? read_gguf(path, scope) : ollama::read_model(path, scope);
 }
 
 }  // namespace

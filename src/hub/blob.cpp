@@ -10,19 +10,24 @@
 #include <cstring>
 #include <thread>
 
+#include "hub/hub.h"
+
 namespace ridge::hub {
 namespace {
 
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-fs::path partial_path(const RepositoryCache& cache, const RemoteFile& file) {
-  return cache.blob(file.hash + ".incomplete");
+fs::path partial_path(const BlobPlace& place) { return place.path.string() + ".incomplete"; }
+
+bool has_blob(const BlobPlace& place, const RemoteFile& file) {
+  std::error_code absent;
+  return fs::file_size(place.path, absent) == file.size && !absent;
 }
 
 class OpenFile {
  public:
-  explicit OpenFile(const fs::path& path) : path_(path) {
+  OpenFile(const fs::path& path, std::string_view variable) : path_(path), variable_(variable) {
     fs::create_directories(path.parent_path());
     descriptor_ = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
     check(descriptor_ >= 0);
@@ -36,12 +41,14 @@ class OpenFile {
   void check(bool succeeded) const {
     if (succeeded) return;
     const bool full = errno == ENOSPC || errno == EDQUOT || errno == EFBIG;
-    throw IoError("cannot write {}: {}{}", path_.string(), std::strerror(errno),
-                  full ? ". Free some space, or set HF_HOME to a larger disk; the download will resume" : "");
+    throw IoError(
+        "cannot write {}: {}{}", path_.string(), std::strerror(errno),
+        full ? fmt::format(". Free some space, or set {} to a larger disk; the download will resume", variable_) : "");
   }
 
  private:
   fs::path path_;
+  std::string_view variable_;
   int descriptor_ = -1;
 };
 
@@ -74,7 +81,8 @@ class BlobHash {
 // The bytes so far, and their hash.
 class PartialBlob {
  public:
-  PartialBlob(const fs::path& path, const RemoteFile& file) : output_(path), file_(file), hash_(file) {}
+  PartialBlob(const BlobPlace& place, const RemoteFile& file)
+      : output_(partial_path(place), place.variable), file_(file), hash_(file) {}
 
   uint64_t size() const { return size_; }
 
@@ -125,30 +133,33 @@ class PartialBlob {
 
 }  // namespace
 
-bool has_blob(const RepositoryCache& cache, const RemoteFile& file) {
-  std::error_code absent;
-  return fs::file_size(cache.blob(file.hash), absent) == file.size && !absent;
+void require_space(const fs::path& folder, uint64_t bytes, std::string_view variable) {
+  fs::create_directories(folder);
+  const fs::space_info disk = fs::space(folder);
+  if (disk.capacity == 0 || bytes <= disk.available) return;
+  throw IoError("it needs {}, and {} has {} free. Free some space, or set {} to a larger disk", size_text(bytes),
+                folder.string(), size_text(disk.available), variable);
 }
 
-uint64_t missing_bytes(const RepositoryCache& cache, const RemoteFile& file) {
-  if (has_blob(cache, file)) return 0;
+uint64_t missing_bytes(const BlobPlace& place, const RemoteFile& file) {
+  if (has_blob(place, file)) return 0;
   std::error_code absent;
-  const uint64_t partial = fs::file_size(partial_path(cache, file), absent);
+  const uint64_t partial = fs::file_size(partial_path(place), absent);
   return absent || partial > file.size ? file.size : file.size - partial;
 }
 
-void fetch_blob(HttpClient& http, const std::string& url_path, const RepositoryCache& cache, const RemoteFile& file,
+void fetch_blob(HttpClient& http, const std::string& url_path, const BlobPlace& place, const RemoteFile& file,
                 const std::function<void(uint64_t)>& report) {
-  if (has_blob(cache, file)) return;
-  const OpenFile lock(cache.lock_file(file.hash));
+  if (has_blob(place, file)) return;
+  const OpenFile lock(place.lock, place.variable);
   // A file system without locks fails with another error, and is used without them.
   while (flock(lock.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    report(file.size - missing_bytes(cache, file));
+    report(file.size - missing_bytes(place, file));
     std::this_thread::sleep_for(100ms);
   }
-  if (has_blob(cache, file)) return;
+  if (has_blob(place, file)) return;
 
-  PartialBlob partial(partial_path(cache, file), file);
+  PartialBlob partial(place, file);
   const auto tick = [&] { report(std::min(partial.size(), file.size)); };
   const auto receive = [&](uint64_t offset, std::string_view piece) { partial.write(offset, piece); };
   const auto attempt = [&] {
@@ -162,10 +173,10 @@ void fetch_blob(HttpClient& http, const std::string& url_path, const RepositoryC
   // What an earlier run left may be damaged, so a wrong hash after resuming gets one fresh start.
   for (bool resumed = partial.size() != 0;; resumed = false) {
     with_retries(attempt, [&] { return partial.size(); }, tick);
-    if (partial.verify()) return fs::rename(partial_path(cache, file), cache.blob(file.hash));
+    if (partial.verify()) return fs::rename(partial_path(place), place.path);
     if (!resumed) break;
   }
-  fs::remove(partial_path(cache, file));
+  fs::remove(partial_path(place));
   throw IoError("it arrived damaged: its hash is not {}. It was discarded; try again", file.hash);
 }
 

@@ -19,29 +19,6 @@ constexpr std::string_view kFolderPrefix = "models--";
 // Other programs download single files, so a snapshot may have weights and yet lack these.
 constexpr const char* kTokenizerFiles[] = {"tokenizer.json", "tokenizer_config.json"};
 
-std::vector<fs::path> children(const fs::path& folder) {
-  std::error_code absent;
-  std::vector<fs::path> paths(fs::directory_iterator(folder, absent), {});
-  std::ranges::sort(paths);
-  return paths;
-}
-
-// Relative paths. A link whose blob is gone is no file.
-Paths files_below(const fs::path& folder) {
-  std::error_code ignored;
-  Paths paths;
-  for (const auto& entry : fs::recursive_directory_iterator(folder, ignored)) {
-    if (entry.is_regular_file(ignored)) paths.push_back(entry.path().lexically_relative(folder));
-  }
-  return paths;
-}
-
-uint64_t total_size(const fs::path& folder, const Paths& paths) {
-  uint64_t bytes = 0;
-  for (const std::string& path : paths) bytes += fs::file_size(folder / path);
-  return bytes;
-}
-
 uint64_t stored_size(const fs::path& folder) {
   Paths paths = files_below(folder);
   std::erase_if(paths, [&](const std::string& path) { return fs::is_symlink(folder / path); });
@@ -58,6 +35,36 @@ std::string repository_of(const fs::path& folder) {
 }
 
 }  // namespace
+
+std::vector<fs::path> children(const fs::path& folder) {
+  std::error_code absent;
+  std::vector<fs::path> paths(fs::directory_iterator(folder, absent), {});
+  std::ranges::sort(paths);
+  return paths;
+}
+
+Paths files_below(const fs::path& folder) {
+  std::error_code ignored;
+  Paths paths;
+  for (const auto& entry :
+       fs::recursive_directory_iterator(folder, fs::directory_options::skip_permission_denied, ignored)) {
+    if (entry.is_regular_file(ignored)) paths.push_back(entry.path().lexically_relative(folder));
+  }
+  return paths;
+}
+
+uint64_t total_size(const fs::path& folder, const Paths& paths) {
+  uint64_t bytes = 0;
+  for (const std::string& path : paths) bytes += fs::file_size(folder / path);
+  return bytes;
+}
+
+std::optional<CachedModel> find_named(const std::vector<CachedModel>& models, const ModelName& name) {
+  for (const CachedModel& model : models) {
+    if (equal_ignoring_case(model.name.text(), name.text())) return model;
+  }
+  return std::nullopt;
+}
 
 RepositoryCache::RepositoryCache(const fs::path& root, const std::string& repository) : repository_(repository) {
   std::string name = repository;
@@ -157,6 +164,13 @@ std::optional<CachedModel> RepositoryCache::find(const std::string& variant) con
     if (!fallback) fallback = model;
   }
   return fallback;
+}
+
+std::optional<fs::path> RepositoryCache::find_adapter() const {
+  for (const fs::path& snapshot : snapshots()) {
+    if (is_peft_adapter(files_below(snapshot))) return snapshot;
+  }
+  return std::nullopt;
 }
 
 bool RepositoryCache::remove_gguf(const std::string& variant) const {

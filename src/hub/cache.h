@@ -18,6 +18,13 @@ struct CachedModel {
   bool certain = true;
 };
 
+// Where a downloaded file is kept.
+struct BlobPlace {
+  std::filesystem::path path;
+  std::filesystem::path lock;
+  std::string_view variable;  // that moves it to another disk
+};
+
 // One repository's folder in huggingface_hub's cache layout:
 //   blobs/HASH, snapshots/COMMIT/PATH -> blob, refs/main, .no_exist/COMMIT/PATH, and ../.locks/FOLDER/HASH.lock
 class RepositoryCache {
@@ -26,7 +33,7 @@ class RepositoryCache {
   RepositoryCache(const std::filesystem::path& root, const std::string& repository);
 
   std::filesystem::path blob(const std::string& hash) const { return folder_ / "blobs" / hash; }
-  std::filesystem::path lock_file(const std::string& hash) const { return locks() / (hash + ".lock"); }
+  BlobPlace place(const std::string& hash) const { return {blob(hash), locks() / (hash + ".lock"), "HF_HOME"}; }
   std::filesystem::path snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
 
   // Shows a whole blob in a snapshot.
@@ -37,6 +44,8 @@ class RepositoryCache {
   // The main snapshot's models come first, then those of older snapshots that have other names.
   std::vector<CachedModel> models() const;
   std::optional<CachedModel> find(const std::string& variant) const;
+  // The snapshot that holds a whole PEFT adapter.
+  std::optional<std::filesystem::path> find_adapter() const;
 
   // Removes one GGUF model, or with an empty `variant` everything. Returns the bytes freed, or nothing if it is absent.
   std::optional<uint64_t> remove(const std::string& variant) const;
@@ -55,5 +64,14 @@ class RepositoryCache {
 
 // Every model in the cache, by name.
 std::vector<CachedModel> list_models(const std::filesystem::path& root);
+
+// In any letter case.
+std::optional<CachedModel> find_named(const std::vector<CachedModel>& models, const ModelName& name);
+
+// Sorted. These two give nothing for a folder that cannot be read.
+std::vector<std::filesystem::path> children(const std::filesystem::path& folder);
+// Relative paths. A link whose blob is gone is no file.
+Paths files_below(const std::filesystem::path& folder);
+uint64_t total_size(const std::filesystem::path& folder, const Paths& paths);
 
 }  // namespace ridge::hub

@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "format/bytes.h"
+#include "format/outline.h"
 #include "format/readers.h"
 #include "hub/listing.h"
 
@@ -55,7 +56,7 @@ class HeaderFetch {
     const bool is_folder = name_.variant.empty() && is_safetensors_model(paths_);
     const fs::path path = is_folder ? fetch_folder() : fetch_gguf();
     try {
-      return format::ModelFile::open(path);
+      return format::open_outline(path);
     } catch (const InputError& error) {
       throw InputError("{}", without_folder(error.what()));
     }
@@ -164,10 +165,14 @@ class HeaderFetch {
 
 format::ModelFile open_headers(const std::string& model, const Progress& progress) {
   const std::optional<ModelName> name = hub_name(model);
-  if (!name) return format::ModelFile::open(model);
+  if (!name) return format::open_outline(model);
   const Settings settings = Settings::from_environment();
-  const std::optional<CachedModel> cached = RepositoryCache(settings.cache, name->repository).find(name->variant);
-  if (cached && cached->certain) return format::ModelFile::open(cached->path);
+  const std::optional<CachedModel> cached = find_held(settings, *name);
+  if (cached && cached->certain) return format::open_outline(cached->path);
+  if (name->origin == Origin::kOllama) {
+    throw InputError("{} is not on this machine, and only Hugging Face's models are read in part; 'ridge pull' gets it",
+                     name->text());
+  }
   const std::string failed =
       fmt::format("{}cannot read the headers of {}",
                   has_name_prefix(model) ? "" : "there is no such file or folder, and ", name->text());
@@ -175,7 +180,7 @@ format::ModelFile open_headers(const std::string& model, const Progress& progres
     if (settings.offline) throw NetworkError("HF_HUB_OFFLINE is set");
     return HeaderFetch(settings, *name, progress).run();
   } catch (const NetworkError& error) {
-    if (cached) return format::ModelFile::open(cached->path);
+    if (cached) return format::open_outline(cached->path);
     throw NetworkError("{}: {}", failed, error.what());
   } catch (const IoError& error) {
     throw IoError("{}: {}", failed, error.what());

@@ -105,6 +105,7 @@ void configure(CURL* curl, const Settings& settings) {
   }
   // The hub answers a stranger with 401 for a repository that does not exist, as for one that is private.
   if (status == 401 || status == 403) {
+    if (!settings.access_advice.empty()) throw IoError("{}. {}", answer, settings.access_advice);
     throw IoError("{}. Check the name; a private or gated model needs its terms accepted and {}", answer,
                   settings.token.empty() ? "a token in HF_TOKEN" : "an HF_TOKEN that may read it");
   }
@@ -146,6 +147,10 @@ std::string HttpClient::get(const Request& request) {
   std::array<char, CURL_ERROR_SIZE> detail{};
   const std::string range = fmt::format("{}-{}", request.offset,
                                         request.length == 0 ? "" : std::to_string(request.offset + request.length - 1));
+  const std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(
+      request.accept.empty() ? nullptr : curl_slist_append(nullptr, ("Accept: " + request.accept).c_str()),
+      curl_slist_free_all);
+  curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
   curl_easy_setopt(curl, CURLOPT_URL, (settings_.endpoint + request.path).c_str());
   curl_easy_setopt(curl, CURLOPT_RANGE, range == "0-" ? nullptr : range.c_str());
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
@@ -156,6 +161,7 @@ std::string HttpClient::get(const Request& request) {
   // Closing a connection later must not reach these locals.
   curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 1L);
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, nullptr);
+  curl_easy_setopt(curl, CURLOPT_HTTPHEADER, nullptr);
   if (transfer.failure) std::rethrow_exception(transfer.failure);
   if (code != CURLE_OK) throw_failure(curl, code, detail.data(), settings_);
   return header_of(curl, "Link");

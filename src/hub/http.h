@@ -34,6 +34,7 @@ struct Request {
   std::function<void(uint64_t offset, std::string_view piece)> receive;
   // Called several times a second; may throw to cancel.
   std::function<void()> tick;
+  std::string accept;  // the Accept header, or empty
 };
 
 // GET requests to the hub over one connection. Redirects are followed, and the token goes to the endpoint alone.

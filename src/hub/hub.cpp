@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "hub/blob.h"
+#include "hub/lm_studio.h"
+#include "hub/ollama.h"
 
 namespace ridge::hub {
 namespace {
@@ -10,6 +12,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kLocalAdvice = "To use a model on this machine, give the path of its GGUF file or folder";
+
+enum class Wanted { kModel, kAdapter };
 
 class Download {
  public:
@@ -23,9 +27,18 @@ class Download {
     for (const RemoteFile& file : listing_.files) paths_.push_back(file.path);
   }
 
-  CachedModel run() {
-    const bool is_folder = name_.variant.empty() && is_safetensors_model(paths_);
-    const Paths wanted = is_folder ? safetensors_files() : gguf_files();
+  CachedModel run(Wanted kind) {
+    const bool is_adapter =
+        name_.variant.empty() && is_peft_adapter(paths_) &&
+        (kind == Wanted::kAdapter || (!is_safetensors_model(paths_) && gguf_models(paths_).empty()));
+    const bool is_folder =
+        is_adapter || (kind == Wanted::kModel && name_.variant.empty() && is_safetensors_model(paths_));
+    if (kind == Wanted::kAdapter && !is_adapter && gguf_models(paths_).empty()) {
+      throw InputError("it holds neither a GGUF file nor {} with {}", kAdapterConfig, kAdapterWeights);
+    }
+    const Paths wanted = is_adapter  ? Paths{kAdapterConfig, kAdapterWeights}
+                         : is_folder ? safetensors_files()
+                                     : gguf_files();
     announce(wanted);
     uint64_t bytes = 0;
     for (const std::string& path : wanted) bytes += fetch(path).size;
@@ -65,14 +78,9 @@ class Download {
 
   void announce(const Paths& wanted) const {
     uint64_t bytes = 0;
-    for (const std::string& path : wanted) bytes += missing_bytes(cache_, file(path));
+    for (const std::string& path : wanted) bytes += missing_bytes(cache_.place(file(path).hash), file(path));
     if (bytes == 0) return;
-    fs::create_directories(settings_.cache);
-    const fs::space_info disk = fs::space(settings_.cache);
-    if (disk.capacity != 0 && bytes > disk.available) {
-      throw IoError("it needs {}, and {} has {} free. Free some space, or set HF_HOME to a larger disk",
-                    size_text(bytes), settings_.cache.string(), size_text(disk.available));
-    }
+    require_space(settings_.cache, bytes, "HF_HOME");
     if (observer_.downloading) observer_.downloading(name_, bytes);
   }
 
@@ -80,7 +88,8 @@ class Download {
     const RemoteFile& remote = file(path);
     const std::string url = fmt::format("/{}/resolve/{}/{}", name_.repository, listing_.commit, escape_path(path));
     try {
-      fetch_blob(http_, url, cache_, remote, [&](uint64_t done) { report(path, done, remote.size); });
+      fetch_blob(http_, url, cache_.place(remote.hash), remote,
+                 [&](uint64_t done) { report(path, done, remote.size); });
     } catch (const NetworkError& error) {
       throw NetworkError("{}: {}. The same command resumes the download", path, error.what());
     } catch (const IoError& error) {
@@ -111,12 +120,11 @@ bool looks_like_path(const fs::path& path, const ModelName& name) {
          fs::exists(*path.begin(), ignored);
 }
 
-}  // namespace
-
-CachedModel pull(const Settings& settings, const ModelName& name, const Observer& observer) {
+CachedModel download(const Settings& settings, const ModelName& name, Wanted kind, const Observer& observer) {
+  const bool is_ollamas = name.origin == Origin::kOllama;
   try {
     if (settings.offline) throw NetworkError("HF_HUB_OFFLINE is set");
-    return Download(settings, name, observer).run();
+    return is_ollamas ? pull_ollama(settings, name, observer) : Download(settings, name, observer).run(kind);
   } catch (const NetworkError& error) {
     throw NetworkError("cannot download {}: {}. {}", name.text(), error.what(), kLocalAdvice);
   } catch (const IoError& error) {
@@ -124,13 +132,27 @@ CachedModel pull(const Settings& settings, const ModelName& name, const Observer
   } catch (const InputError& error) {
     throw InputError("cannot download {}: {}", name.text(), error.what());
   } catch (const fs::filesystem_error& error) {
-    throw IoError("cannot download {}: cannot write {}: {}. HF_HOME sets where models are kept", name.text(),
-                  (error.path2().empty() ? error.path1() : error.path2()).string(), error.code().message());
+    throw IoError("cannot download {}: cannot write {}: {}. {} sets where models are kept", name.text(),
+                  (error.path2().empty() ? error.path1() : error.path2()).string(), error.code().message(),
+                  is_ollamas ? "RIDGE_OLLAMA_CACHE" : "HF_HOME");
   }
 }
 
+}  // namespace
+
+CachedModel pull(const Settings& settings, const ModelName& name, const Observer& observer) {
+  if (name.origin == Origin::kLmStudio) return find_lm_studio_model(settings.lm_studio, name);
+  return download(settings, name, Wanted::kModel, observer);
+}
+
+std::optional<CachedModel> find_held(const Settings& settings, const ModelName& name) {
+  if (name.origin == Origin::kLmStudio) return find_lm_studio_model(settings.lm_studio, name);
+  if (name.origin == Origin::kOllama) return find_named(ollama_models(settings), name);
+  return RepositoryCache(settings.cache, name.repository).find(name.variant);
+}
+
 CachedModel obtain(const Settings& settings, const ModelName& name, const Observer& observer) {
-  const std::optional<CachedModel> cached = RepositoryCache(settings.cache, name.repository).find(name.variant);
+  const std::optional<CachedModel> cached = find_held(settings, name);
   if (cached && cached->certain) return *cached;
   try {
     return pull(settings, name, observer);
@@ -158,6 +180,23 @@ fs::path resolve(const std::string& model, const Observer& observer) {
     if (has_name_prefix(model)) throw;
     throw IoError("there is no file or folder {}, and {}", model, error.what());
   }
+}
+
+fs::path resolve_adapter(const std::string& adapter, const Observer& observer) {
+  const std::optional<ModelName> name = hub_name(adapter);
+  if (!name || name->origin != Origin::kHuggingFace || !name->variant.empty()) return resolve(adapter, observer);
+  const Settings settings = Settings::from_environment();
+  const RepositoryCache cache(settings.cache, name->repository);
+  if (const std::optional<fs::path> folder = cache.find_adapter()) return *folder;
+  const std::optional<CachedModel> held = cache.find("");
+  return held && !held->name.variant.empty() ? held->path : download(settings, *name, Wanted::kAdapter, observer).path;
+}
+
+std::vector<CachedModel> list_models(const Settings& settings) {
+  std::vector<CachedModel> models = list_models(settings.cache);
+  std::ranges::copy(ollama_models(settings), std::back_inserter(models));
+  std::ranges::copy(lm_studio_models(settings.lm_studio), std::back_inserter(models));
+  return models;
 }
 
 std::string size_text(uint64_t bytes) {

@@ -5,11 +5,13 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "hub/ollama.h"
 
 namespace ridge::hub {
 namespace {
 
 constexpr std::string_view kOllamaPrefix = "ollama:";
+constexpr std::string_view kLmStudioPrefix = "lmstudio:";
 
 bool has_prefix(std::string_view text, std::string_view prefix) {
   return equal_ignoring_case(text.substr(0, prefix.size()), prefix);
@@ -34,9 +36,16 @@ bool is_name_part(std::string_view part) {
 
 }  // namespace
 
-std::string ModelName::text() const { return "hf:" + repository + (variant.empty() ? "" : ":" + variant); }
+std::string ModelName::text() const {
+  const std::string_view prefix = origin == Origin::kOllama     ? kOllamaPrefix
+                                  : origin == Origin::kLmStudio ? kLmStudioPrefix
+                                                                : "hf:";
+  return std::string(prefix) + repository + (variant.empty() ? "" : ":" + variant);
+}
 
-bool has_name_prefix(std::string_view text) { return hub_prefix_size(text) != 0 || has_prefix(text, kOllamaPrefix); }
+bool has_name_prefix(std::string_view text) {
+  return hub_prefix_size(text) != 0 || has_prefix(text, kOllamaPrefix) || has_prefix(text, kLmStudioPrefix);
+}
 
 bool is_repository_name(std::string_view text) {
   const size_t slash = text.find('/');
@@ -46,14 +55,17 @@ bool is_repository_name(std::string_view text) {
 
 std::optional<ModelName> parse_name(std::string_view text) {
   if (has_prefix(text, kOllamaPrefix)) {
-    throw InputError("{}: Ollama's registry is not supported yet. Give a GGUF file, or hf:OWNER/REPO:QUANT", text);
+    if (std::optional<ModelName> name = parse_ollama_name(text.substr(kOllamaPrefix.size()))) return name;
+    throw UsageError("'{}' is no model name; write ollama:NAME or ollama:NAME:TAG", text);
   }
-  const size_t prefix = hub_prefix_size(text);
+  const bool is_lm_studio = has_prefix(text, kLmStudioPrefix);
+  const size_t prefix = is_lm_studio ? kLmStudioPrefix.size() : hub_prefix_size(text);
   std::string_view rest = text.substr(prefix);
   if (prefix != 0 && rest.ends_with('/')) rest.remove_suffix(1);
   const size_t colon = rest.find(':');
   ModelName name{std::string(rest.substr(0, colon)),
-                 std::string(colon == std::string_view::npos ? "" : rest.substr(colon + 1))};
+                 std::string(colon == std::string_view::npos ? "" : rest.substr(colon + 1)),
+                 is_lm_studio ? Origin::kLmStudio : Origin::kHuggingFace};
   // A few old repositories, such as gpt2, have no owner.
   const bool has_owner = name.repository.find('/') != std::string::npos;
   if (is_repository_name(name.repository) && !rest.ends_with(':') && (prefix != 0 || has_owner)) return name;

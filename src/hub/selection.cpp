@@ -129,12 +129,18 @@ bool is_safetensors_model(const Paths& paths) {
   return has_path(paths, "config.json") && (has_path(paths, kSingleWeights) || has_path(paths, kWeightIndex));
 }
 
+bool is_peft_adapter(const Paths& paths) { return has_path(paths, kAdapterConfig) && has_path(paths, kAdapterWeights); }
+
 Paths support_files(const Paths& paths) {
-  const Paths names = {"config.json",           "generation_config.json",  "tokenizer.json",
-                       "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"};
+  const Paths names = {"config.json",           "generation_config.json",   "tokenizer.json",
+                       "tokenizer_config.json", "special_tokens_map.json",  "chat_template.jinja",
+                       "modules.json",          "sentence_bert_config.json"};
   Paths chosen;
   for (const std::string& path : paths) {
-    if (has_path(names, path) || (path.starts_with("additional_chat_templates/") && path.ends_with(".jinja"))) {
+    // sentence-transformers keeps each module's settings in a folder such as 1_Pooling.
+    const bool is_module = path.find('_') == 1 && path.ends_with("/config.json");
+    if (is_module || has_path(names, path) ||
+        (path.starts_with("additional_chat_templates/") && path.ends_with(".jinja"))) {
       chosen.push_back(path);
     }
   }

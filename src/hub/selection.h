@@ -14,6 +14,9 @@ inline constexpr std::string_view kDefaultQuant = "Q4_K_M";
 inline constexpr const char* kSingleWeights = "model.safetensors";
 inline constexpr const char* kWeightIndex = "model.safetensors.index.json";
 
+inline constexpr const char* kAdapterConfig = "adapter_config.json";
+inline constexpr const char* kAdapterWeights = "adapter_model.safetensors";
+
 // A GGUF file, or the shards of a split one.
 struct GgufModel {
   std::string stem;     // the path without its shard numbers and extension
@@ -37,6 +40,7 @@ GgufModel choose_gguf(const Paths& paths, const std::string& variant);
 
 bool has_path(const Paths& paths, std::string_view path);
 bool is_safetensors_model(const Paths& paths);
+bool is_peft_adapter(const Paths& paths);
 // The configuration, tokenizer and chat templates among `paths`.
 Paths support_files(const Paths& paths);
 // The shards that a weight index names. Throws InputError if it is malformed.

@@ -8,6 +8,7 @@
 
 #include "base/ascii.h"
 #include "base/text_file.h"
+#include "hub/lm_studio.h"
 
 namespace ridge::hub {
 namespace {
@@ -52,6 +53,16 @@ bool is_on(std::string_view value) {
                              [&](std::string_view word) { return equal_ignoring_case(value, word); });
 }
 
+void find_other_stores(Settings& settings) {
+  settings.ollama_cache =
+      path_variable({"RIDGE_OLLAMA_CACHE"}, path_variable({"XDG_CACHE_HOME"}, "~/.cache") / "ridge/ollama");
+  settings.ollama_stores = {path_variable({"OLLAMA_MODELS"}, "~/.ollama/models")};
+  // Ollama's installer runs it as a user of its own.
+  if (variable({"OLLAMA_MODELS"}).empty()) settings.ollama_stores.emplace_back("/usr/share/ollama/.ollama/models");
+  settings.ollama_registry = trimmed(variable({"RIDGE_OLLAMA_REGISTRY"}), "/ ");
+  settings.lm_studio = path_variable({"RIDGE_LMSTUDIO_MODELS"}, lm_studio_folder(home_folder()));
+}
+
 }  // namespace
 
 Settings Settings::from_environment() {
@@ -64,6 +75,7 @@ Settings Settings::from_environment() {
   constexpr long kMaxTimeout = 86'400;
   const long seconds = std::strtol(variable({"HF_HUB_DOWNLOAD_TIMEOUT"}).c_str(), nullptr, 10);
   if (seconds > 0) settings.stall_timeout = std::chrono::seconds(std::min(seconds, kMaxTimeout));
+  find_other_stores(settings);
   return settings;
 }
 

@@ -47,6 +47,7 @@ text::Infill fitted(text::Infill infill, int context, std::optional<int> max_tok
 }  // namespace
 
 std::vector<text::PreparedPrompt> prepare_prompts(const Lease& lease, const CompletionRequest& request) {
+  lease->require_generation();
   const std::shared_ptr<text::ChatModel> chat = chat_model(*lease);
   std::vector<text::PreparedPrompt> prompts;
   if (const auto* conversation = std::get_if<ChatPrompt>(&request.prompt)) {

@@ -30,14 +30,22 @@ std::string quantization_of(const format::ModelFile& file) {
 
 // A program keeps its progress callback, which throws once the user has asked to stop. That may end a load, but not the
 // steps of a server that is draining.
-std::unique_ptr<engine::Runtime> load_runtime(const format::ModelFile& file, engine::LoadOptions options) {
+std::unique_ptr<engine::Runtime> load_runtime(const format::ModelFile& file, const ModelSettings& settings) {
+  models::Model model = models::load_model(file, settings.adapters);
+  engine::LoadOptions options =
+      engine::is_pooled(model) ? engine::embedding_options(model, settings.load) : settings.load;
   const auto loading = std::make_shared<std::atomic<bool>>(true);
   options.progress = [loading, progress = options.progress](std::string_view task, uint64_t done, uint64_t total) {
     if (*loading && progress) progress(task, done, total);
   };
-  auto runtime = std::make_unique<engine::Runtime>(models::build_model(file), options);
+  auto runtime = std::make_unique<engine::Runtime>(std::move(model), options);
   *loading = false;
   return runtime;
+}
+
+format::ModelFile open_file(const std::filesystem::path& path, const ModelSettings& settings) {
+  const format::ModelFile file = format::ModelFile::open(path);
+  return settings.pooling ? engine::with_pooling(file, *settings.pooling) : file;
 }
 
 }  // namespace
@@ -59,20 +67,28 @@ ModelFacts read_facts(std::string name, const format::ModelFile& file) {
   facts.parameters = file.parameters();
   const int64_t context = file.metadata().find_integer(facts.architecture + ".context_length").value_or(0);
   facts.trained_context = static_cast<int>(std::clamp<int64_t>(context, 0, engine::kMaxContext));
+  facts.embeds = facts.architecture == "bert" || file.metadata().find_integer(facts.architecture + ".pooling_type") > 0;
   return facts;
 }
 
 LoadedModel::LoadedModel(std::string name, const std::filesystem::path& path, const ModelSettings& settings)
-    : file_(format::ModelFile::open(path)),
+    : file_(open_file(path, settings)),
       facts_(read_facts(std::move(name), file_)),
       tokenizer_(text::Tokenizer::load(file_)),
       chat_(text::ChatTemplate::from_model(file_, tokenizer_, settings.chat_template)),
       sampling_(settings.sampling ? settings.sampling(file_) : engine::default_sampling(file_)),
       deterministic_(settings.load.deterministic),
-      runtime_(load_runtime(file_, settings.load)),
-      service_(std::make_unique<engine::Service>(*runtime_, settings.service)) {}
+      runtime_(load_runtime(file_, settings)) {
+  const bool pooled = engine::is_pooled(runtime_->model());
+  service_ = std::make_unique<engine::Service>(*runtime_, pooled ? engine::ServiceOptions() : settings.service);
+  if (!pooled) return;
+  embedding_text_ = std::make_unique<engine::EmbeddingText>(runtime_->model(), tokenizer_);
+  embedder_ = std::make_unique<engine::Embedder>(*runtime_, settings.service.max_queued);
+}
 
 LoadedModel::~LoadedModel() = default;
+
+void LoadedModel::require_generation() const { engine::require_generation(runtime_->model()); }
 
 int LoadedModel::vocabulary() const { return runtime_->model().vocabulary; }
 

@@ -11,10 +11,12 @@
 #include <typeindex>
 #include <vector>
 
+#include "engine/embedding_text.h"
 #include "engine/load_options.h"
 #include "engine/sampler_settings.h"
 #include "engine/service.h"
 #include "format/model_file.h"
+#include "models/adapter.h"
 #include "text/chat/chat_template.h"
 
 namespace ridge::server {
@@ -31,6 +33,7 @@ struct ModelFacts {
   std::string quantization;  // such as Q4_K_M or BF16
   int64_t parameters = 0;
   int trained_context = 0;
+  bool embeds = false;  // or ranks, and so generates no text
 };
 
 ModelFacts read_facts(std::string name, const format::ModelFile& file);
@@ -43,6 +46,8 @@ struct ModelSettings {
   // The sampling of a request that says nothing; engine::default_sampling() if empty.
   std::function<backends::Sampling(const format::ModelFile&)> sampling;
   engine::SamplerSettings samplers;  // likewise
+  std::vector<models::AdapterChoice> adapters;
+  std::optional<models::Pooling> pooling;  // in place of the model's own
 };
 
 // A model on its devices, with everything that a request needs. Safe to use from several threads.
@@ -59,6 +64,11 @@ class LoadedModel {
   const backends::Sampling& sampling() const { return sampling_; }
   bool deterministic() const { return deterministic_; }
   engine::Service& service() const { return *service_; }
+  // Null for a model that generates text. With an embedder, the service stays idle.
+  engine::Embedder* embedder() const { return embedder_.get(); }
+  const engine::EmbeddingText& embedding_text() const { return *embedding_text_; }
+  // Throws InputError if the model generates no text.
+  void require_generation() const;
 
   int vocabulary() const;  // the number of logits, which may exceed the tokenizer's size
   // Where it runs, for people.
@@ -86,6 +96,8 @@ class LoadedModel {
   mutable std::map<std::type_index, std::shared_ptr<const void>> shared_;
   std::unique_ptr<engine::Runtime> runtime_;
   std::unique_ptr<engine::Service> service_;
+  std::unique_ptr<engine::EmbeddingText> embedding_text_;
+  std::unique_ptr<engine::Embedder> embedder_;
 };
 
 }  // namespace ridge::server

@@ -6,6 +6,8 @@
 #include <thread>
 
 #include "base/ascii.h"
+#include "format/ollama/model.h"
+#include "format/outline.h"
 #include "hub/hub.h"
 #include "server/models_catalog.h"
 
@@ -70,7 +72,7 @@ class Models::Registry {
         if (entry.model->name() == name) return {name, entry.model->facts().path};
       }
     }
-    const hub::CachedModel model = choose_model(hub::list_models(options.hub.cache), name);
+    const hub::CachedModel model = choose_model(hub::list_models(options.hub), name);
     return {model.name.text(), model.path};
   }
 
@@ -171,7 +173,8 @@ class Models::Registry {
   bool suits(const Entry& entry, const ModelWish& wish) const {
     const engine::Service& service = entry.model->service();
     return context_for(wish.context, entry.model->facts().trained_context) <= service.context() &&
-           service.stats().failure.empty();
+           service.stats().failure.empty() &&
+           (entry.model->embedder() == nullptr || entry.model->embedder()->failure().empty());
   }
 
   Lease lease(Entry& entry, const ModelWish& wish) {
@@ -195,12 +198,14 @@ class Models::Registry {
   std::unique_ptr<const LoadedModel> load(const Target& target, int wished_context) const {
     ModelSettings settings = options.settings;
     if (wished_context > 0) {
-      const ModelFacts facts = read_facts(target.name, format::ModelFile::open(target.path));
+      const ModelFacts facts = read_facts(target.name, format::open_outline(target.path));
       settings.load.context = context_for(wished_context, facts.trained_context);
     }
     auto model = std::make_unique<const LoadedModel>(target.name, target.path, settings);
     for (const std::string& note : model->notes()) log("note: " + note);
-    if (model->chat().is_fallback()) log("note: the model has no chat template, so ChatML stands in");
+    for (const std::string& note : format::ollama::notes_on(target.path)) log("note: " + note);
+    if (model->chat().is_fallback() && model->embedder() == nullptr)
+      log("note: the model has no chat template, so ChatML stands in");
     log(fmt::format("loaded {} on {}, context {}", target.name, model->device(), model->service().context()));
     return model;
   }
@@ -279,13 +284,13 @@ void Models::unload(const std::string& name) { registry_->unload(name); }
 std::vector<ModelFacts> Models::offered() const {
   if (pinned()) return {registry_->pinned_facts};
   std::vector<ModelFacts> all;
-  for (const hub::CachedModel& model : hub::list_models(registry_->options.hub.cache)) all.push_back(facts_of(model));
+  for (const hub::CachedModel& model : hub::list_models(registry_->options.hub)) all.push_back(facts_of(model));
   return all;
 }
 
 ModelFacts Models::find(const std::string& name) const {
   if (pinned()) return registry_->pinned_facts;
-  return facts_of(choose_model(hub::list_models(registry_->options.hub.cache), name));
+  return facts_of(choose_model(hub::list_models(registry_->options.hub), name));
 }
 
 std::vector<ModelStatus> Models::loaded() const { return registry_->loaded(); }
@@ -293,10 +298,8 @@ std::vector<ModelStatus> Models::loaded() const { return registry_->loaded(); }
 std::string Models::pull(const std::string& name, const Progress& progress) const {
   const ModelsOptions& options = registry_->options;
   if (pinned() && equal_ignoring_case(without_latest(name), options.pinned_name)) return options.pinned_name;
-  const std::optional<hub::ModelName> parsed = hub::parse_name(without_latest(name));
-  if (!parsed)
-    throw InputError("only Hugging Face models can be pulled; write hf.co/OWNER/REPO or hf.co/OWNER/REPO:QUANT");
-  return (options.hub.offline ? hub::obtain : hub::pull)(options.hub, *parsed, {.progress = progress}).name.text();
+  const hub::ModelName parsed = name_to_pull(name);
+  return (options.hub.offline ? hub::obtain : hub::pull)(options.hub, parsed, {.progress = progress}).name.text();
 }
 
 const ModelSettings& Models::settings() const { return registry_->options.settings; }

@@ -73,7 +73,7 @@ class Models {
   ModelFacts find(const std::string& name) const;
   std::vector<ModelStatus> loaded() const;
 
-  // Downloads [hf:]OWNER/REPO[:QUANT] or hf.co/OWNER/REPO[:QUANT] into the hub's cache, and returns its name there.
+  // Downloads [hf:]OWNER/REPO[:QUANT] or hf.co/OWNER/REPO[:QUANT], or Ollama's NAME[:TAG], and returns its full name.
   // The pinned model's name succeeds at once. `progress` may throw Interrupted.
   std::string pull(const std::string& name, const Progress& progress) const;
 

@@ -1,6 +1,10 @@
 #include "server/models_catalog.h"
 
+#include <algorithm>
+
 #include "base/ascii.h"
+#include "format/outline.h"
+#include "hub/ollama.h"
 #include "server/http/failure.h"
 
 namespace ridge::server {
@@ -22,7 +26,8 @@ hub::ModelName split_name(std::string_view text) {
 
 bool could_mean(const hub::ModelName& asked, const hub::ModelName& model) {
   const std::string_view without_owner = std::string_view(model.repository).substr(model.repository.find('/') + 1);
-  return (equal_ignoring_case(asked.repository, model.repository) ||
+  return (asked.origin == hub::Origin::kHuggingFace || asked.origin == model.origin) &&
+         (equal_ignoring_case(asked.repository, model.repository) ||
           equal_ignoring_case(asked.repository, without_owner)) &&
          (asked.variant.empty() || equal_ignoring_case(asked.variant, model.variant));
 }
@@ -44,6 +49,9 @@ std::string_view without_latest(std::string_view name) {
 
 hub::CachedModel choose_model(const std::vector<hub::CachedModel>& models, std::string_view name) {
   const hub::ModelName asked = split_name(without_latest(name));
+  if (const std::optional<hub::ModelName> ollamas = hub::parse_ollama_name(name)) {
+    if (const std::optional<hub::CachedModel> model = hub::find_named(models, *ollamas)) return *model;
+  }
   std::vector<hub::CachedModel> fitting;
   for (const hub::CachedModel& model : models) {
     if (equal_ignoring_case(model.name.text(), asked.text())) return model;
@@ -60,9 +68,18 @@ hub::CachedModel choose_model(const std::vector<hub::CachedModel>& models, std::
   throw http::Refusal({404, problem + "; " + way, http::Failure::Kind::kUnknownModel, "model"});
 }
 
+hub::ModelName name_to_pull(std::string_view name) {
+  std::optional<hub::ModelName> parsed = hub::parse_name(without_latest(name));
+  if (!parsed) parsed = hub::parse_ollama_name(name);
+  if (parsed && std::ranges::count(parsed->repository, '/') < 2) return *parsed;
+  throw InputError(
+      "only models of Hugging Face and of Ollama's registry can be pulled; write hf.co/OWNER/REPO[:QUANT] or "
+      "NAME[:TAG]");
+}
+
 ModelFacts facts_of(const hub::CachedModel& model) {
   try {
-    return read_facts(model.name.text(), format::ModelFile::open(model.path));
+    return read_facts(model.name.text(), format::open_outline(model.path));
   } catch (const Error&) {
     return {.name = model.name.text(),
             .path = model.path,

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from api_models import babbler, babbler_model, busy, scripted  # noqa: F401
 from browser import chromium, open_page  # noqa: F401
+from mock_registry import MockRegistry
 from serving import Server
 from simulating import sim  # noqa: F401
 
@@ -40,6 +41,18 @@ def cached_snapshot(repository):
     snapshots = hub.glob(f"models--{repository.replace('/', '--')}/snapshots/*")
     needed = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
     return next((folder for folder in snapshots if all((folder / name).exists() for name in needed)), None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_other_stores(tmp_path_factory):
+    """Keeps every test away from Ollama's registry, and from the models that Ollama and LM Studio hold here."""
+    empty = tmp_path_factory.mktemp("stores")
+    with MockRegistry() as registry, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RIDGE_OLLAMA_REGISTRY", registry.endpoint)
+        patch.setenv("no_proxy", ",".join(filter(None, ("127.0.0.1", os.environ.get("no_proxy")))))
+        for name in ("OLLAMA_MODELS", "RIDGE_OLLAMA_CACHE", "RIDGE_LMSTUDIO_MODELS"):
+            patch.setenv(name, str(empty / name))
+        yield
 
 
 @pytest.fixture(scope="session")

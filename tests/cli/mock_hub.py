@@ -117,6 +117,8 @@ def url_of(server):
 class MockHub:
     """`faults` maps a path to what its next downloads suffer: a status, cut, stall, damage, longer or no ranges."""
 
+    handler = Handler
+
     def __init__(self):
         self.repositories = {}
         self.faults = {}
@@ -130,7 +132,7 @@ class MockHub:
         self.endpoint = url_of(self.serve())
 
     def serve(self, tls=None):
-        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        server = ThreadingHTTPServer(("127.0.0.1", 0), self.handler)
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
         self.servers.append(server)

@@ -194,6 +194,6 @@ def test_a_model_is_pulled_loaded_and_unloaded(on_demand):
 
 
 def test_a_pull_that_cannot_work_says_why(on_demand):
-    for name, words in (("llama3", "Hugging Face"), ("hf.co/o/absent", "o/absent")):
+    for name, words in (("llama3", "ollama:llama3:latest.*not found"), ("hf.co/o/absent", "o/absent")):
         with pytest.raises(ollama.ResponseError, match=words):
             list(ollama_client(on_demand).pull(name, stream=True))

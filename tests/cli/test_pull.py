@@ -132,7 +132,7 @@ def test_what_is_not_there_is_explained(hub):
     assert "no Q5_0 file" in hub.fail("pull", "hf:o/gguf:Q5_0")
     assert "--quant Q8_0" in hub.fail("pull", "hf:o/folder:Q8_0")
     assert "HF_TOKEN" in hub.fail("pull", "hf:o/absent")
-    assert "Ollama" in hub.fail("tokenize", "ollama:llama3:8b", "hi")
+    assert "not found" in hub.fail("tokenize", "ollama:llama3:8b", "hi")
     del hub.repositories["o/gguf"][GGUFS[6]]
     assert "1 of the 2 shards" in hub.fail("pull", "hf:o/gguf:Q8_0")
     hub.rewrite = lambda _: "<html>Log in to the network</html>"

@@ -120,3 +120,17 @@ def test_list_and_rm_know_the_cached_copies(ridge, tmp_path):
     size = Path(local).stat().st_size
     assert json.loads(run("rm", local, "--json").stdout) == {"freed_bytes": size}
     assert listed() == set()
+
+
+@pytest.mark.parametrize("device", ["cpu", "auto"])
+def test_q4_k_m_with_short_rows_runs_on_the_fast_kernels(ridge, tmp_path, device):
+    path = tmp_path / "m.gguf"
+    ridge("quantize", write_model(tmp_path / "tiny", random_weights()), path, "Q4_K_M")
+    assert set(json.loads(ridge("info", path, "--json").stdout)["types"]) == {"F32", "Q5_0", "Q8_0"}
+    arguments = ("-f", "-", "-c", 32, "--device", device, "--against-device", "reference", "--json")
+    assert json.loads(ridge("perplexity", path, *arguments, input=TEXT * 4).stdout)["kl_divergence"] < 1e-3
+
+
+def test_a_mix_that_needs_an_importance_matrix_says_so(ridge, tmp_path):
+    model = write_model(tmp_path / "tiny", random_weights())
+    assert "--imatrix" in ridge("quantize", model, tmp_path / "m.gguf", "IQ2_XS", check=False).stderr

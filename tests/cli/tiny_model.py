@@ -49,14 +49,18 @@ def write_model(folder, weights, generation=None, context=256):
     for name, content in files.items():
         (folder / f"{name}.json").write_text(json.dumps(content))
     (folder / "tokenizer.json").write_bytes(TOKENIZER.read_bytes())
+    write_safetensors(folder / "model.safetensors", {f"{name}.weight": values for name, values in weights.items()})
+    return folder
+
+
+def write_safetensors(path, tensors):
     header, data = {}, b""
-    for name, values in weights.items():
+    for name, values in tensors.items():
         offsets = [len(data), len(data) + 4 * values.size]
-        header[f"{name}.weight"] = {"dtype": "F32", "shape": values.shape, "data_offsets": offsets}
+        header[name] = {"dtype": "F32", "shape": values.shape, "data_offsets": offsets}
         data += values.astype("<f4").tobytes()
     text = json.dumps(header).encode()
-    (folder / "model.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + data)
-    return folder
+    path.write_bytes(struct.pack("<Q", len(text)) + text + data)
 
 
 def write_endless_model(folder):
@@ -64,3 +68,22 @@ def write_endless_model(folder):
     weights = scripted_weights([token("a")])
     weights["model.embed_tokens"][token("a")] = weights["model.embed_tokens"][0]
     return write_model(folder, weights, context=1 << 16)
+
+
+def write_qwen3_encoder(folder, ranks):
+    """A Qwen3 that embeds by its last token, as sentence-transformers saves it, or one that scores a pair."""
+    weights = random_weights()
+    head = weights.pop("lm_head")
+    weights |= {f"model.layers.{i}.self_attn.{part}_norm": np.ones(WIDTH) for i in range(2) for part in "qk"}
+    write_model(folder, weights | ({"score": head[:1]} if ranks else {}), context=1024)
+    config = json.loads((folder / "config.json").read_text())
+    config |= {"model_type": "qwen3", "head_dim": WIDTH, "num_key_value_heads": 1, "tie_word_embeddings": True}
+    if ranks:
+        config |= {"architectures": ["Qwen3ForSequenceClassification"], "id2label": {"0": "relevance"}}
+    else:
+        (folder / "1_Pooling").mkdir()
+        (folder / "1_Pooling/config.json").write_text('{"pooling_mode_lasttoken": true}')
+        pooling = {"path": "1_Pooling", "type": "sentence_transformers.models.Pooling"}
+        (folder / "modules.json").write_text(json.dumps([pooling]))
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder

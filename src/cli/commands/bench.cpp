@@ -35,6 +35,7 @@ class BenchCommand final : public Command {
   void declare(Arguments& arguments) override {
     arguments.summary("Measure prefill and decode speed, beside the hardware's limit, or load a server");
     model_.declare(arguments);
+    model_.declare_adapters(arguments);
     arguments.list("-p,--prompt", prompts_, "Tokens to prefill; 0 leaves the test out (default: 512)");
     arguments.list("-n,--tokens", generations_, "Tokens to generate; 0 leaves the test out (default: 128)");
     arguments.list("-d,--depth", depths_, "Tokens already in the cache (default: 0)");
@@ -58,9 +59,9 @@ class BenchCommand final : public Command {
  private:
   void measure_server() const {
     const engine::LoadOptions load = engine_.options();
-    if (!depths_.empty() || repeats_ || compare_ || !model_.quant().empty() || load.device != "auto" ||
-        load.backend.threads != 0 || load.context != 0 || load.batch_rows != 0 || load.gpu_layers ||
-        load.deterministic || !load.backend.disabled.empty()) {
+    if (!depths_.empty() || repeats_ || compare_ || !model_.quant().empty() || model_.has_adapters() ||
+        load.device != "auto" || load.backend.threads != 0 || load.context != 0 || load.batch_rows != 0 ||
+        load.gpu_layers || load.deterministic || !load.backend.disabled.empty()) {
       throw UsageError(
           "--url measures a server as it was started, so -d, -r, --compare and the flags that load a model "
           "do not apply; --requests sets how long it runs");
@@ -77,7 +78,7 @@ class BenchCommand final : public Command {
     const int repeats = in_range("-r", repeats_.value_or(5), 1, kMaxRepeats);
     const std::vector<Workload> workloads = list_workloads();
     engine::LoadOptions options = load_options(workloads);
-    const models::Model model = models::build_model(format::ModelFile::open(model_.resolve()));
+    const models::Model model = model_.load();
     const backends::Sampling sampling = sampling_.resolve(model.file);
     std::deque<engine::Runtime> runtimes;
     if (compare_) {

@@ -34,6 +34,7 @@ class ExplainCommand final : public Command {
   void declare(Arguments& arguments) override {
     arguments.summary("Show where the time of a prefill step and a decode step goes, kernel by kernel");
     model_.declare(arguments);
+    model_.declare_adapters(arguments);
     arguments.list("-p,--prompt", prompts_, "Tokens in the prefill step; 0 leaves it out (default: 512, or one step)");
     arguments.option("-n,--tokens", tokens_, "Decode steps to time, and explain the last of; 0 for none (default: 16)");
     arguments.list("-d,--depth", depths_, "Tokens already in the cache (default: 0)");
@@ -70,7 +71,7 @@ class ExplainCommand final : public Command {
   bool is_simulated() const { return lower_case(engine_.options().device).starts_with(kVirtual); }
 
   void measure(const std::vector<Workload>& workloads, const engine::LoadOptions& options) {
-    engine::Runtime runtime(models::build_model(format::ModelFile::open(model_.resolve())), options);
+    engine::Runtime runtime(model_.load(), options);
     print_placement(runtime);
     perf::Bench bench(runtime, sampling_.resolve(runtime.model().file), options.progress);
     perf::Explanation explanation{model_.name(), runtime.description()};
@@ -83,8 +84,9 @@ class ExplainCommand final : public Command {
   void simulate(const perf::Target& target, const std::vector<Workload>& workloads,
                 const engine::LoadOptions& options) {
     if (options.gpu_layers || options.deterministic) throw UsageError("-ngl and --deterministic cannot be simulated");
-    const perf::Subject subject =
+    perf::Subject subject =
         perf::file_subject(model_.name(), hub::open_headers(model_.name(), options.progress), model_.quant());
+    subject.model = models::with_adapters(std::move(subject.model), model_.adapters());
     perf::Predictor predictor(subject, target, options, options.context, perf::make_simulated_model);
     perf::Explanation explanation{model_.name(), "virtual " + target.card.name};
     for (const Workload& workload : in_one_step(workloads, predictor.max_rows())) {

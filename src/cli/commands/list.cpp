@@ -43,7 +43,7 @@ void mention_copies() {
 class List : public Command {
  public:
   void declare(Arguments& arguments) override {
-    arguments.summary("List the models in the Hugging Face cache");
+    arguments.summary("List the models that Hugging Face's cache, Ollama, LM Studio and Ridge hold");
     arguments.flag("--quantized", quantized_, "List the copies that --quant made instead");
     arguments.flag("--json", json_, "Print a JSON list of names, paths and sizes");
   }
@@ -53,11 +53,11 @@ class List : public Command {
       print_copies(json_);
       return 0;
     }
-    const std::filesystem::path cache = hub::Settings::from_environment().cache;
-    const std::vector<hub::CachedModel> models = hub::list_models(cache);
+    const hub::Settings settings = hub::Settings::from_environment();
+    const std::vector<hub::CachedModel> models = hub::list_models(settings);
     (json_ ? print_json : print_table)(models);
     if (models.empty() && !json_) {
-      fmt::print(stderr, "No models are in {}; 'ridge pull hf:OWNER/REPO' downloads one\n", cache.string());
+      fmt::print(stderr, "No models are in {}; 'ridge pull hf:OWNER/REPO' downloads one\n", settings.cache.string());
     }
     if (!json_) mention_copies();
     return 0;

@@ -49,6 +49,7 @@ class PerplexityCommand final : public Command {
   void declare(Arguments& arguments) override {
     arguments.summary("Measure how well a model predicts a text, or how far it is from another");
     model_.declare(arguments);
+    model_.declare_adapters(arguments);
     arguments.required("-f,--file", file_, "The text, read byte for byte; - is standard input");
     arguments.option("--chunks", scoring_.max_chunks, "Score only the first chunks");
     arguments.option("--against", against_, "Also give the KL divergence from this model");
@@ -63,7 +64,7 @@ class PerplexityCommand final : public Command {
   int run() override {
     if (scoring_.max_chunks < -1) throw UsageError("--chunks takes 1 or more, not {}", scoring_.max_chunks);
     const std::string text = read_file(file_);
-    const models::Model model = models::build_model(format::ModelFile::open(model_.resolve()));
+    const models::Model model = model_.load();
     const text::Tokenizer tokenizer = text::Tokenizer::load(model.file);
     const std::vector<text::Token> tokens = tokenizer.encode(text, kAsLlamaCpp);
     const std::optional<models::Model> base_model = open_base(model, tokenizer, tokens);
@@ -94,7 +95,7 @@ class PerplexityCommand final : public Command {
   std::optional<models::Model> open_base(const models::Model& model, const text::Tokenizer& tokenizer,
                                          const std::vector<text::Token>& tokens) const {
     if (!against_) return against_device_ ? std::optional(model) : std::nullopt;
-    models::Model base = models::build_model(format::ModelFile::open(resolve_model(*against_)));
+    models::Model base = models::load_model(format::ModelFile::open(resolve_model(*against_)));
     if (base.vocabulary != model.vocabulary) {
       throw InputError("{} has {} tokens and {} has {}; KL divergence needs one vocabulary", model_.name(),
                        model.vocabulary, *against_, base.vocabulary);

@@ -44,6 +44,7 @@ class PredictCommand final : public Command {
   void declare(Arguments& arguments) override {
     arguments.summary("Tell whether a model fits a card, and how fast it would run there");
     model_.declare(arguments);
+    model_.declare_adapters(arguments);
     arguments.option("--params", parameters_, "In place of MODEL: a count such as 70B, in the type of --quant");
     arguments.option("--weights", weights_, "In place of MODEL: the size of the weights, such as 14GB");
     arguments.list("--gpu", cards_, "Cards, profiles from 'ridge probe', or all (default: all)");
@@ -112,9 +113,13 @@ class PredictCommand final : public Command {
   perf::Subject read_subject() const {
     if (!parameters_ && !weights_) {
       if (!model_.is_given()) throw UsageError("give MODEL, or a bare size such as --params 70B --quant Q8_0");
-      return perf::file_subject(model_.name(), hub::open_headers(model_.name(), terminal_progress()), model_.quant());
+      perf::Subject subject =
+          perf::file_subject(model_.name(), hub::open_headers(model_.name(), terminal_progress()), model_.quant());
+      subject.model = models::with_adapters(std::move(subject.model), model_.adapters());
+      return subject;
     }
     if (model_.is_given()) throw UsageError("give MODEL or a bare size, not both");
+    if (model_.has_adapters()) throw UsageError("--lora needs a MODEL");
     return perf::bare_subject(parameters_ ? std::optional(parse_count("--params", *parameters_)) : std::nullopt,
                               weights_ ? std::optional(parse_bytes("--weights", *weights_)) : std::nullopt,
                               model_.quant());

@@ -8,10 +8,11 @@ namespace {
 class Pull : public Command {
  public:
   void declare(Arguments& arguments) override {
-    arguments.summary("Download or update a model from Hugging Face, and print its path");
+    arguments.summary("Download or update a model from Hugging Face or Ollama's registry, and print its path");
     arguments.examples(
         "ridge pull hf:HuggingFaceTB/SmolLM2-135M-Instruct\n"
-        "ridge pull hf:Qwen/Qwen3-8B-GGUF:Q8_0");
+        "ridge pull hf:Qwen/Qwen3-8B-GGUF:Q8_0\n"
+        "ridge pull ollama:llama3.2:3b");
     model_.declare(arguments);
     arguments.flag("--json", json_, "Print the name, path and size as JSON");
   }

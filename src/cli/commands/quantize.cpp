@@ -18,6 +18,7 @@ class QuantizeCommand : public Command {
     model_.declare(arguments);
     arguments.option("OUT", output_, "The GGUF file to write");
     arguments.option("TYPE", type_, "One of " + models::mix_names());
+    arguments.option("--imatrix", imatrix_, "An importance matrix, from 'ridge imatrix' or llama-imatrix");
     arguments.option("-t,--threads", threads_, "Threads to use (default: every core available)");
     arguments.flag("--json", json_, "Print the path, type and size as JSON");
     arguments.examples(
@@ -31,8 +32,9 @@ class QuantizeCommand : public Command {
     const models::Mix& mix = models::find_mix(*type_);
     ThreadPool pool(threads_.value_or(default_thread_count()));
     const format::ModelFile source = format::ModelFile::open(model_.resolve());
+    const std::optional<models::Importance> importance = read_importance();
     const auto start = std::chrono::steady_clock::now();
-    models::quantize(source, *output_, mix, pool, terminal_progress());
+    models::quantize(source, *output_, mix, pool, terminal_progress(), importance ? &*importance : nullptr);
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
 
     const format::ModelFile result = format::ModelFile::open(*output_);
@@ -48,6 +50,14 @@ class QuantizeCommand : public Command {
   }
 
  private:
+  std::optional<models::Importance> read_importance() const {
+    if (!imatrix_) return std::nullopt;
+    if (std::error_code absent; std::filesystem::equivalent(*imatrix_, *output_, absent)) {
+      throw InputError("writing {} would overwrite the importance matrix. Choose another name", *output_);
+    }
+    return models::read_importance(*imatrix_);
+  }
+
   // After -m, OUT was taken for MODEL, and TYPE for OUT.
   void shift_positionals() {
     if (type_) return;
@@ -58,6 +68,7 @@ class QuantizeCommand : public Command {
   ModelArgument model_;
   std::optional<std::string> output_;
   std::optional<std::string> type_;
+  std::optional<std::string> imatrix_;
   std::optional<int> threads_;
   bool json_ = false;
 };

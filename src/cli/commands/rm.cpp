@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "cli/command.h"
 #include "cli/hub_terminal.h"
+#include "hub/ollama.h"
 #include "models/convert/cache.h"
 
 namespace ridge::cli {
@@ -17,19 +18,35 @@ uint64_t remove_file(const fs::path& path) {
   return bytes;
 }
 
+uint64_t remove_named(const hub::Settings& settings, const hub::ModelName& name) {
+  if (name.origin == hub::Origin::kHuggingFace) {
+    const std::string root = settings.cache;
+    const std::optional<uint64_t> freed = hub::RepositoryCache(root, name.repository).remove(name.variant);
+    if (!freed) throw InputError("{} is not in {}; 'ridge list' shows what is", name.text(), root);
+    fmt::print(stderr, "note: Hugging Face's libraries share {}, so it is gone for them too\n", root);
+    return *freed;
+  }
+  const bool is_ollamas = name.origin == hub::Origin::kOllama;
+  if (const std::optional<uint64_t> freed = is_ollamas ? hub::remove_ollama(settings, name) : std::nullopt)
+    return *freed;
+  const std::optional<hub::CachedModel> held = hub::find_held(settings, name);
+  if (!held) throw InputError("{} is not on this machine; 'ridge list' shows what is", name.text());
+  throw InputError("{} belongs to {}, so Ridge leaves it alone. {}", name.text(), is_ollamas ? "Ollama" : "LM Studio",
+                   is_ollamas ? fmt::format("'ollama rm {}:{}' removes it", name.repository, name.variant)
+                              : "It is " + held->path.string());
+}
+
 uint64_t remove_with_copies(const hub::ModelName& name) {
-  const fs::path root = hub::Settings::from_environment().cache;
-  const hub::RepositoryCache cache(root, name.repository);
+  const hub::Settings settings = hub::Settings::from_environment();
   std::map<fs::path, fs::path> sources;
-  for (const hub::CachedModel& model : cache.models()) {
+  for (const hub::CachedModel& model : hub::list_models(settings)) {
     for (const fs::path& copy : models::quantized_copies(model.path)) sources[copy] = model.path;
   }
-  std::optional<uint64_t> freed = cache.remove(name.variant);
-  if (!freed) throw InputError("{} is not in {}; 'ridge list' shows what is", name.text(), root.string());
+  uint64_t freed = remove_named(settings, name);
   for (const auto& [copy, source] : sources) {
-    if (!fs::exists(source)) *freed += remove_file(copy);
+    if (!fs::exists(source)) freed += remove_file(copy);
   }
-  return *freed;
+  return freed;
 }
 
 uint64_t remove_model(const std::string& model) {

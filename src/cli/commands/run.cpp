@@ -123,6 +123,7 @@ class RunCommand final : public Command {
   void declare(Arguments& arguments) override {
     arguments.summary("Answer a prompt, or chat");
     model_.declare(arguments);
+    model_.declare_adapters(arguments);
     arguments.option("PROMPT", prompt_, "Piped text follows it, or stands for it. With neither, a chat starts");
     arguments.option("-p,--prompt", flagged_prompt_, "As PROMPT, but leaves standard input alone");
     arguments.option("-f,--file", file_, "Read the prompt, or what follows PROMPT, from a file; - is standard input");
@@ -149,8 +150,8 @@ class RunCommand final : public Command {
     if (!prompt && json_) throw UsageError("--json needs a prompt");
     const std::string template_source = template_file_ ? read_text_file(*template_file_) : "";
     if (template_file_ && template_source.empty()) throw InputError("the template {} is empty", *template_file_);
-    const format::ModelFile file = format::ModelFile::open(model_.resolve());
-    models::Model model = models::build_model(file);
+    models::Model model = model_.load();
+    const format::ModelFile file = model.file;
     const backends::Sampling sampling = sampling_.resolve(file);
     const engine::LoadOptions options = load_options();
 

@@ -15,7 +15,7 @@
 #include "cli/engine_arguments.h"
 #include "cli/model_argument.h"
 #include "cli/quantities.h"
-#include "hub/cache.h"
+#include "hub/hub.h"
 #include "server/server.h"
 
 namespace ridge::cli {
@@ -60,7 +60,7 @@ std::vector<std::string> split_keys(const std::string& text, char separator) {
 
 // The name that `ridge list` shows, or else the file's.
 std::string name_for(const std::filesystem::path& path, const hub::Settings& hub) {
-  for (const hub::CachedModel& model : hub::list_models(hub.cache)) {
+  for (const hub::CachedModel& model : hub::list_models(hub)) {
     if (std::error_code ignored; std::filesystem::equivalent(model.path, path, ignored)) return model.name.text();
   }
   std::filesystem::path whole = std::filesystem::absolute(path).lexically_normal();
@@ -73,6 +73,8 @@ class ServeCommand final : public Command {
   void declare(Arguments& arguments) override {
     arguments.summary("Serve the OpenAI, Anthropic and Ollama APIs, and a chat page");
     model_.declare(arguments);
+    model_.declare_adapters(arguments);
+    model_.declare_pooling(arguments);
     arguments.option("--host", server_.host, "The address to listen on; 0.0.0.0 or :: is all (default: localhost)");
     arguments.option("--port", server_.port, "0 takes a free one (default: 8080)");
     arguments.option("-a,--alias", alias_, "The model's name in replies and lists");
@@ -182,6 +184,8 @@ class ServeCommand final : public Command {
       throw UsageError("--keep-alive and --max-models are for a server without MODEL; a MODEL stays loaded");
     }
     if (!model_.is_given() && (alias_ || !model_.quant().empty())) throw UsageError("--alias and --quant need a MODEL");
+    if (!model_.is_given() && (model_.has_adapters() || model_.pooling()))
+      throw UsageError("--lora and --pooling need a MODEL");
     if (alias_ && alias_->empty()) throw UsageError("--alias is empty");
     server::ModelsOptions options{.hub = hub::Settings::from_environment(), .log = log_line};
     if (max_models_) options.max_loaded = in_range("--max-models", *max_models_, 1, kMaxModels);
@@ -209,6 +213,8 @@ class ServeCommand final : public Command {
   void pin_model(server::ModelsOptions& options) const {
     if (model_.name().empty()) throw UsageError("MODEL is empty; leave it out to serve what 'ridge list' shows");
     const std::filesystem::path source = resolve_model(model_.name());
+    options.settings.pooling = model_.pooling();
+    options.settings.adapters = model_.adapters();
     options.pinned_name = alias_ ? *alias_ : name_for(source, options.hub);
     options.pinned_path = model_.quant().empty() ? source : resolve_model(source, model_.quant());
   }
@@ -221,7 +227,7 @@ class ServeCommand final : public Command {
       log_line(fmt::format("warning: {}", error.what()));
     }
     const hub::Settings& hub = options.hub;
-    const size_t count = hub::list_models(hub.cache).size();
+    const size_t count = hub::list_models(hub).size();
     log_line(count == 0
                  ? fmt::format("no models are in {}; 'ridge pull hf:OWNER/REPO' downloads one", hub.cache.string())
                  : fmt::format("serving the models that 'ridge list' shows ({}), each on demand", count));

@@ -26,7 +26,7 @@ JsonObject read_settings(std::string_view name, ModelFile::Contents& contents) {
   std::string advice = "Give a GGUF file or a Hugging Face model's folder";
   if (!ggufs.empty()) advice = "Give one of its GGUF files, such as " + ggufs[0].string();
   if (find_in_folder(folder, "adapter_config.json"))
-    advice = "It holds a LoRA adapter: merge that into its model first";
+    advice = "It holds a LoRA adapter: give its model as MODEL, and this with --lora";
   throw InputError("{} has no config.json. {}", folder.string(), advice);
 }
 

@@ -13,6 +13,7 @@
 
 #include "base/error.h"
 #include "format/hugging_face/folder.h"
+#include "format/outline.h"
 #include "models/convert/quantize.h"
 
 namespace ridge::models {
@@ -95,7 +96,7 @@ fs::path quantized_cache_folder() {
 fs::path quantize_cached(const fs::path& source, std::string_view type, const Progress& progress,
                          const fs::path& folder) {
   const Mix& mix = find_mix(type);
-  const format::ModelFile model = format::ModelFile::open(source);
+  const format::ModelFile model = format::open_outline(source);
   if (declared_mix(model) == &mix) return source;
   const std::string prefix = entry_prefix(model, mix);
   fs::path entry = folder / fmt::format("{}-{}.gguf", prefix, source_state(model));
@@ -112,7 +113,7 @@ fs::path quantize_cached(const fs::path& source, std::string_view type, const Pr
   if (is_whole(entry)) return entry;
   remove_versions(folder, prefix);
   ThreadPool pool(default_thread_count());
-  quantize(model, entry, mix, pool, progress);
+  quantize(format::ModelFile::open(source), entry, mix, pool, progress);
   return entry;
 }
 

@@ -9,6 +9,8 @@
 #include "format/diagnosis.h"
 #include "format/gguf_writer.h"
 #include "format/hugging_face/folder.h"
+#include "format/ollama/model.h"
+#include "models/convert/layout.h"
 #include "text/tokenizer/gguf_export.h"
 
 namespace ridge::models {
@@ -23,10 +25,16 @@ constexpr uint32_t kQuantizationVersion = 2;  // of the block layouts, which lla
 constexpr int64_t kTaskValues = 1 << 16;
 constexpr int64_t kTasksPerThread = 16;  // between two writes
 
+// Experts that were trained as MXFP4 have no float form to start from.
+bool is_native(const Tensor& tensor) { return tensor.type == Type::kMXFP4 && tensor.shape.size() == 3; }
+
 void check_input(const ModelFile& model, const fs::path& output) {
+  if (!format::ollama::adapters_of(model.path()).empty()) {
+    throw InputError("{} has an adapter, which a quantized copy would lose", model.path().string());
+  }
   if (model.tensors().empty()) throw InputError("{} has no weights to quantize", model.path().string());
   for (const Tensor& tensor : model.tensors()) {
-    if (quant::is_float(tensor.type)) continue;
+    if (quant::is_float(tensor.type) || is_native(tensor)) continue;
     throw InputError(
         "{} is already quantized ({} is {}), and a second pass would add to its error. Start from the F16, "
         "BF16 or F32 model",
@@ -40,7 +48,7 @@ void check_input(const ModelFile& model, const fs::path& output) {
   }
 }
 
-format::Metadata output_metadata(const ModelFile& model, const Mix& mix) {
+format::Metadata output_metadata(const ModelFile& model, const Mix& mix, const Importance* importance) {
   format::Metadata metadata = model.metadata();
   if (model.source() == format::Source::kHuggingFace) {
     text::export_gguf_vocabulary(model, model.tensor("token_embd.weight").rows(), metadata);
@@ -48,37 +56,12 @@ format::Metadata output_metadata(const ModelFile& model, const Mix& mix) {
   for (const char* key : {"split.no", "split.count", "split.tensors.count"}) metadata.erase(key);
   metadata.set_u32("general.file_type", mix.file_type);
   metadata.set_u32("general.quantization_version", kQuantizationVersion);
+  if (importance == nullptr) return metadata;
+  if (!importance->datasets.empty()) metadata.set_string("quantize.imatrix.dataset", importance->datasets[0]);
+  metadata.set_u32("quantize.imatrix.entries_count", static_cast<uint32_t>(importance->entries.size()));
+  metadata.set_u32("quantize.imatrix.chunks_count", importance->chunks);
   return metadata;
 }
-
-// A tensor's rows in the order that a GGUF has them. Llama's rope pairs the two halves of a head in a Hugging Face
-// folder and neighbours in a GGUF, so there the halves of each query and key head are interleaved.
-class SourceRows {
- public:
-  SourceRows(const ModelFile& model, const Tensor& tensor) : rows_(tensor) {
-    const auto is = [&tensor](const char* part) { return tensor.name.find(part) != std::string::npos; };
-    if (model.source() == format::Source::kGguf || model.architecture() != "llama") return;
-    if (!is(".attn_q.") && !is(".attn_k.")) return;
-    if (tensor.shape.size() == 1) rows_.shape = {1, tensor.columns()};  // a bias has a value for each row
-    head_size_ = model.metadata().integer("llama.attention.key_length");
-    if (rows_.rows() % head_size_ != 0) {
-      throw InputError("tensor {} has {} rows, but config.json gives heads of {}", tensor.name, rows_.rows(),
-                       head_size_);
-    }
-  }
-
-  const Tensor& tensor() const { return rows_; }
-
-  void decode(int64_t row, float* values) const {
-    const int64_t within = row % head_size_;
-    const int64_t stored = row - within + within % 2 * (head_size_ / 2) + within / 2;
-    quant::info(rows_.type).decode(rows_.row(stored), values, rows_.columns());
-  }
-
- private:
-  Tensor rows_;
-  int64_t head_size_ = 1;  // which moves nothing
-};
 
 void check_range(const std::vector<float>& values, const Tensor& tensor, Type type) {
   constexpr float kLargestF16 = 65504;  // block scales are F16 too
@@ -89,6 +72,38 @@ void check_range(const std::vector<float>& values, const Tensor& tensor, Type ty
                      std::isfinite(value) ? "which is too large to quantize. Use BF16" : "so the model is damaged");
   }
 }
+
+// A tensor's rows and columns in the order that a GGUF has them, with their importance.
+class SourceRows {
+ public:
+  SourceRows(const ModelFile& model, const Tensor& tensor, const Importance* importance) : rows_(tensor) {
+    if (importance != nullptr) weights_ = importance->weights_for(tensor);
+    if (model.source() == format::Source::kGguf) return;
+    order_ = gguf_order(model, tensor);
+    if (tensor.shape.size() == 1) order_.rows.swap(order_.columns);
+  }
+
+  const Tensor& tensor() const { return rows_; }
+
+  void encode(int64_t row, const quant::TypeInfo& type, std::vector<float>& values, std::byte* blocks) const {
+    const std::byte* stored = rows_.row(order_.rows.empty() ? row : order_.rows[row]);
+    if (is_native(rows_) && type.type == rows_.type) {
+      std::copy_n(stored, rows_.row_bytes(), blocks);
+      return;
+    }
+    quant::info(rows_.type).decode(stored, values.data(), rows_.columns());
+    if (!order_.columns.empty()) values = reordered(values, order_.columns);
+    check_range(values, rows_, type.type);
+    if (weights_.empty() || type.encode_weighted == nullptr) return type.encode(values.data(), blocks, rows_.columns());
+    const int64_t matrix = rows_.shape.size() > 2 ? row / rows_.shape[1] : 0;
+    type.encode_weighted(values.data(), &weights_[matrix * rows_.columns()], blocks, rows_.columns());
+  }
+
+ private:
+  const Tensor& rows_;
+  GgufOrder order_;
+  std::vector<float> weights_;
+};
 
 // Calls report(values) after each write.
 template <class Report>
@@ -105,9 +120,7 @@ void write_tensor(const SourceRows& source, Type type, ThreadPool& pool, format:
     pool.for_each(ceil_div(count, task_rows), [&](int64_t task, int /*thread*/) {
       std::vector<float> values(tensor.columns());
       for (int64_t row = task * task_rows; row < std::min((task + 1) * task_rows, count); ++row) {
-        source.decode(first + row, values.data());
-        check_range(values, tensor, type);
-        quant::info(type).encode(values.data(), &encoded[row * row_bytes], tensor.columns());
+        source.encode(first + row, quant::info(type), values, &encoded[row * row_bytes]);
       }
     });
     writer.write(encoded);
@@ -128,19 +141,30 @@ std::vector<fs::path> input_files(const ModelFile& model) {
 }
 
 void quantize(const ModelFile& model, const fs::path& output, const Mix& mix, ThreadPool& pool,
-              const Progress& progress) {
+              const Progress& progress, const Importance* importance) {
   check_input(model, output);
+  if (mix.needs_importance && importance == nullptr) {
+    throw InputError(
+        "{} is of little use without an importance matrix. 'ridge imatrix' computes one, and 'ridge quantize "
+        "--imatrix' takes it",
+        mix.name);
+  }
+  bool weighted = false;
   std::vector<Tensor> planned;
   uint64_t total = 0;
   for (const Tensor& tensor : model.tensors()) {
-    planned.push_back({tensor.name, choose_type(mix, model, tensor), tensor.shape});
+    const bool copied = is_native(tensor) && !quant::is_float(mix.base);
+    planned.push_back(
+        {tensor.name, copied ? tensor.type : choose_type(mix, model, tensor, importance != nullptr), tensor.shape});
     total += tensor.rows() * tensor.columns();
+    weighted |= importance != nullptr && !importance->weights_for(tensor).empty();
   }
-  format::GgufWriter writer(output, output_metadata(model, mix), planned);
+  if (importance != nullptr && !weighted) throw InputError("the importance matrix names none of this model's tensors");
+  format::GgufWriter writer(output, output_metadata(model, mix, importance), planned);
   const std::string task = fmt::format("Quantizing to {}", mix.name);
   uint64_t done = 0;
   for (size_t i = 0; i < planned.size(); ++i) {
-    write_tensor(SourceRows(model, model.tensors()[i]), planned[i].type, pool, writer, [&](int64_t values) {
+    write_tensor(SourceRows(model, model.tensors()[i], importance), planned[i].type, pool, writer, [&](int64_t values) {
       if (progress) progress(task, done += values, total);
     });
   }

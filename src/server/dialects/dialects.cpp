@@ -18,6 +18,9 @@ void add_dialect_routes(http::Router& router, Models& models) {
   for (const std::string base : {"/v1", ""}) {
     add("POST", base + "/chat/completions", openai_chat, openai_error);
     add("POST", base + "/completions", openai_completions, openai_error);
+    add("POST", base + "/embeddings", openai_embeddings, openai_error);
+    add("POST", base + "/rerank", rerank, llama_server_error);
+    add("POST", base + "/reranking", rerank, llama_server_error);
     add("GET", base + "/models", list_models, openai_error);
     add("GET", base + "/models/*", describe_model, openai_error);
     add_responses("POST", base + "/responses", &ResponsesApi::create);
@@ -31,6 +34,8 @@ void add_dialect_routes(http::Router& router, Models& models) {
 
   add("POST", "/api/chat", ollama_chat, ollama_error);
   add("POST", "/api/generate", ollama_generate, ollama_error);
+  add("POST", "/api/embed", ollama_embed, ollama_error);
+  add("POST", "/api/embeddings", ollama_embeddings, ollama_error);
   add("GET", "/api/tags", ollama_tags, ollama_error);
   add("POST", "/api/show", ollama_show, ollama_error);
   add("GET", "/api/ps", ollama_ps, ollama_error);

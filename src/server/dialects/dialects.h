@@ -14,6 +14,7 @@ using RouteHandler = void(Models& models, const http::Request& request, http::Re
 
 RouteHandler openai_chat;
 RouteHandler openai_completions;
+RouteHandler openai_embeddings;
 RouteHandler list_models;  // OpenAI's and Anthropic's, which share a path
 RouteHandler describe_model;
 
@@ -22,6 +23,8 @@ RouteHandler anthropic_count_tokens;
 
 RouteHandler ollama_chat;
 RouteHandler ollama_generate;
+RouteHandler ollama_embed;
+RouteHandler ollama_embeddings;
 RouteHandler ollama_tags;
 RouteHandler ollama_show;
 RouteHandler ollama_ps;
@@ -32,5 +35,6 @@ RouteHandler llama_server_completion;
 RouteHandler llama_server_infill;
 RouteHandler llama_server_tokenize;
 RouteHandler llama_server_detokenize;
+RouteHandler rerank;
 
 }  // namespace ridge::server::dialects

@@ -95,6 +95,7 @@ struct ChatTemplate::State {
   std::string bos;
   std::string eos;
   bool is_fallback = false;
+  std::string system_prompt;    // for a conversation that starts with none
   std::string tool_use_source;  // parsed only when tools are sent, so that a fault in it cannot stop plain chat
   mutable std::mutex mutex;
   mutable std::optional<Layout> tool_use;
@@ -110,6 +111,11 @@ const Layout& ChatTemplate::layout(bool with_tools) const {
 Prompt ChatTemplate::render(Conversation conversation) const {
   set_default(conversation.variables, "bos_token", Value::string(state_->bos));
   set_default(conversation.variables, "eos_token", Value::string(state_->eos));
+  if (!state_->system_prompt.empty() && !conversation.messages.empty() && !is_system(conversation.messages.front())) {
+    Dict& message = *conversation.messages.emplace(conversation.messages.begin());
+    message.set("role", Value::string("system"));
+    message.set("content", Value::string(Text(state_->system_prompt, true)));
+  }
   const Layout& chosen = layout(field(conversation.variables, "tools").truthy());
   ask_for_reasoning(chosen, conversation);
   fit_tools(chosen, conversation);
@@ -129,12 +135,13 @@ ChatTemplate ChatTemplate::from_model(const format::ModelFile& model, const Toke
                                       const std::string& source) {
   const std::string bos = token_text(tokenizer, tokenizer.bos());
   const std::string eos = token_text(tokenizer, tokenizer.eos());
-  if (!source.empty()) return ChatTemplate(source, bos, eos);
-  const std::string_view own = model.metadata().find_string("tokenizer.chat_template").value_or("");
+  const std::string_view own =
+      source.empty() ? model.metadata().find_string("tokenizer.chat_template").value_or("") : source;
   const std::string_view tool_use = model.metadata().find_string("tokenizer.chat_template.tool_use").value_or("");
   const auto state = std::make_shared<State>(own.empty() ? kChatMl : own, bos, eos);
   state->is_fallback = own.empty();
-  state->tool_use_source = tool_use;
+  if (source.empty()) state->tool_use_source = tool_use;
+  state->system_prompt = model.metadata().find_string("general.system_prompt").value_or("");
   return ChatTemplate(state);
 }
 

@@ -1,4 +1,5 @@
 #include "engine/runtime.h"
+#include "format/outline.h"
 #include "server/completion_prompt.h"
 #include "server/dialects/common_fields.h"
 #include "server/dialects/dialects.h"
@@ -86,7 +87,7 @@ void ollama_tags(Models& models, const http::Request& /*request*/, http::Respons
 
 void ollama_show(Models& models, const http::Request& request, http::Response& response) {
   const ModelFacts facts = models.find(read_ollama_model(Field::parse(request.body)).name);
-  const format::ModelFile file = models.pinned() ? models.acquire({})->file() : format::ModelFile::open(facts.path);
+  const format::ModelFile file = models.pinned() ? models.acquire({})->file() : format::open_outline(facts.path);
   const ModelSettings& settings = models.settings();
   const std::string_view own_template = file.metadata().find_string("tokenizer.chat_template").value_or("");
   const int context = served_context(models, facts);
@@ -96,7 +97,8 @@ void ollama_show(Models& models, const http::Request& request, http::Response& r
                           {"template", settings.chat_template.empty() ? own_template : settings.chat_template},
                           {"details", details_json(facts)},
                           {"model_info", model_info(file.metadata(), facts, context)},
-                          {"capabilities", capabilities_json(find_capabilities(models, facts))},
+                          {"capabilities", facts.embeds ? Json::list({"embedding"})
+                                                        : capabilities_json(find_capabilities(models, facts))},
                           {"modified_at", rfc3339(facts.modified)}}));
 }
 
