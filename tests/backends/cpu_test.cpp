@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 
@@ -23,8 +25,9 @@ namespace {
 void expect_same_bits(Backend& backend, Backend& baseline) {
   for (const check::Case& test : check::all_cases(check::Size::kQuick)) {
     const auto named = [&](const char* part) { return test.name.find(part) != std::string::npos; };
-    if (!named("transformer/") && !named("attention/depth") && !named("attention/ragged") && !named("/parts/"))
-      continue;
+    constexpr std::array kParts{"transformer/", "attention/depth", "attention/ragged", "/parts/", "x2051",
+                                "experts/",     "delta/"};
+    if (std::ranges::none_of(kParts, named)) continue;
     EXPECT_EQ(check::run_case(test, backend, baseline).worst, 0) << test.name;
   }
 }
@@ -62,6 +65,10 @@ TEST(Cpu, GivesTheSameBitsAtAnyThreadCount) {
 
 TEST(Cpu, GivesTheSameBitsFromTheFile) {
   expect_same_bits(*make_cpu_backend({.disabled = {"repack"}}), *make_cpu_backend({}));
+}
+
+TEST(Cpu, GivesTheSameBitsFromOneStream) {
+  expect_same_bits(*make_cpu_backend({.threads = 1, .disabled = {"streams"}}), *make_cpu_backend({.threads = 1}));
 }
 
 TEST(Cpu, PanelsHoldEveryByteOfEveryRow) {

@@ -40,11 +40,22 @@ const Kernels& choose_kernels([[maybe_unused]] const LeverSet& disabled) {
 
 namespace {
 
+// AMD's cores with AVX-512 read fastest from a single stream.
+bool gains_from_streams() {
+#if defined(__x86_64__)
+  return !(__builtin_cpu_is("amd") && __builtin_cpu_supports("avx512f"));
+#else
+  return true;
+#endif
+}
+
 class CpuBackend final : public Backend {
  public:
   CpuBackend(const BackendOptions& options, const Kernels& kernels)
       : workers_(kernels, options.threads == 0 ? default_thread_count() : options.threads),
-        repack_(!options.disabled.contains("repack")) {}
+        repack_(!options.disabled.contains("repack")) {
+    if (!options.disabled.contains("streams") && gains_from_streams()) workers_.streams = kMaxStreams;
+  }
 
   std::string description() const override {
     const int threads = workers_.pool.size();
@@ -54,7 +65,8 @@ class CpuBackend final : public Backend {
   std::vector<Lever> levers() const override {
     return {{"avx512", "the AVX-512 VNNI kernels; without them, AVX2"},
             {"avx2", "the AVX2 kernels and all wider ones; without them, portable code"},
-            {"repack", "weights copied into interleaved panels at load; without it, they run from the file"}};
+            {"repack", "weights copied into interleaved panels at load; without it, they run from the file"},
+            {"streams", "each thread of a decode step reading four panels at once; without it, one"}};
   }
 
   int preferred_rows() const override { return 256; }

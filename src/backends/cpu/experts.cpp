@@ -62,12 +62,17 @@ void ExpertsNode::run(const Operands& operands) {
 }
 
 template <class Task>
-void ExpertsNode::for_each_piece(int64_t pieces, int64_t bytes, const Task& task) const {
-  const int64_t count = pieces * std::ssize(groups_);
-  const int64_t run = pieces_per_task(count, bytes * std::ssize(picks_) / std::ssize(groups_), workers_);
-  workers_.for_each(ceil_div(count, run), [&](int64_t index, int thread) {
-    for (int64_t piece = index * run; piece < std::min(count, (index + 1) * run); ++piece) {
-      task(groups_[piece / pieces], piece % pieces, thread);
+void ExpertsNode::for_each_set(int64_t pieces, int64_t bytes, const Task& task) const {
+  const auto groups = std::ssize(groups_);
+  const auto mean_tokens = static_cast<int>(ceil_div(std::ssize(picks_), groups));
+  const int most_tokens =
+      std::ranges::max(groups_, {}, [](const Group& group) { return group.slots.count; }).slots.count;
+  const int streams = std::min(streams_for(pieces * groups, mean_tokens, workers_), kPassTokens / most_tokens);
+  const int64_t sets = ceil_div(pieces, streams);
+  const int64_t run = pieces_per_task(sets * groups, bytes * streams * mean_tokens, workers_);
+  workers_.for_each(ceil_div(sets * groups, run), [&](int64_t index, int thread) {
+    for (int64_t set = index * run; set < std::min(sets * groups, (index + 1) * run); ++set) {
+      task(groups_[set / sets], PanelSet::below(pieces, set % sets, sets), thread);
     }
   });
 }
@@ -84,13 +89,13 @@ void ExpertsNode::run_batch(const Operands& operands) {
   gather(operands, x);
 
   const int64_t band_panels = band_columns(kernels) / kernels.panel_rows;
-  for_each_piece(ceil_div(gate_.panels(), band_panels), band_panels * (gate_.panel_bytes() + up_.panel_bytes()),
-                 [&](const Group& group, int64_t band, int thread) { run_band(group, band, x, inner, thread); });
-  for_each_piece(down_.panels(), down_.panel_bytes(), [&](const Group& group, int64_t panel, int thread) {
+  for_each_set(ceil_div(gate_.panels(), band_panels), band_panels * (gate_.panel_bytes() + up_.panel_bytes()),
+               [&](const Group& group, PanelSet bands, int thread) { run_bands(group, bands, x, inner, thread); });
+  for_each_set(down_.panels(), down_.panel_bytes(), [&](const Group& group, PanelSet panels, int thread) {
     const PanelScratch scratch(workers_.scratch.of_thread(thread), kernels);
-    down_.multiply(group.expert, panel, inner, group.slots, scratch.sums, scratch.spare);
-    down_.store(panel, group.slots.count, scratch.sums, nullptr,
-                results + group.slots.first * down_.width() + panel * kernels.panel_rows, down_.width());
+    down_.multiply(group.expert, panels, inner, group.slots, scratch.sums, scratch.spare);
+    down_.store(panels, group.slots.count, scratch.sums, nullptr, results + group.slots.first * down_.width(),
+                down_.width());
   });
   sum_picks(operands, results);
 }
@@ -132,23 +137,28 @@ void ExpertsNode::gather(const Operands& operands, const Activations& x) const {
   });
 }
 
-void ExpertsNode::run_band(const Group& group, int64_t band, const Activations& x, const Activations& inner,
-                           int thread) const {
+void ExpertsNode::run_bands(const Group& group, PanelSet bands, const Activations& x, const Activations& inner,
+                            int thread) const {
   const Kernels& kernels = workers_.kernels;
-  auto* values = reinterpret_cast<float*>(workers_.scratch.of_thread(thread));
+  auto* values = reinterpret_cast<float*>(workers_.scratch.of_thread(thread));  // [band][token][columns]
   const PanelScratch scratch(workers_.scratch.of_thread(thread) + band_bytes(kernels), kernels);
-  const int64_t stride = band_columns(kernels);
-  const int64_t columns = std::min(stride, gate_.width() - band * stride);
+  const int64_t columns = band_columns(kernels);
+  const int64_t band_panels = columns / kernels.panel_rows;
   const int tokens = group.slots.count;
-  for (int64_t column = 0; column < columns; column += kernels.panel_rows) {
-    const int64_t panel = (band * stride + column) / kernels.panel_rows;
-    gate_.multiply(group.expert, panel, x, group.slots, scratch.sums, scratch.spare);
-    up_.multiply(group.expert, panel, x, group.slots, scratch.up_sums, scratch.spare);
-    kernels.gate(activation_, scratch.sums, scratch.up_sums, int64_t{tokens} * kernels.panel_rows, scratch.sums);
-    gate_.store(panel, tokens, scratch.sums, nullptr, values + column, stride);
+  for (int64_t part = 0; part < band_panels && bands.first * band_panels + part < gate_.panels(); ++part) {
+    const PanelSet panels =
+        PanelSet::below(gate_.panels(), bands.first * band_panels + part, bands.stride * band_panels);
+    gate_.multiply(group.expert, panels, x, group.slots, scratch.sums, scratch.spare);
+    up_.multiply(group.expert, panels, x, group.slots, scratch.up_sums, scratch.spare);
+    const int rows = panels.count * tokens;
+    kernels.gate(activation_, scratch.sums, scratch.up_sums, int64_t{rows} * kernels.panel_rows, scratch.sums);
+    kernels.store_panel(scratch.sums, rows, kernels.panel_rows, nullptr, values + part * kernels.panel_rows, columns);
   }
-  for (int token = 0; token < tokens; ++token) {
-    inner.set(group.slots.first + token, band * stride, columns, values + token * stride);
+  for (int band = 0; band < bands.count; ++band) {
+    const int64_t first = bands[band] * columns;
+    for (int token = 0; token < tokens; ++token, values += columns) {
+      inner.set(group.slots.first + token, first, std::min(columns, gate_.width() - first), values);
+    }
   }
 }
 

@@ -39,11 +39,12 @@ class ExpertsNode {
   void route(const Operands& operands);
   void group_picks();
   void gather(const Operands& operands, const Activations& x) const;
-  void run_band(const Group& group, int64_t band, const Activations& x, const Activations& inner, int thread) const;
+  void run_bands(const Group& group, PanelSet bands, const Activations& x, const Activations& inner, int thread) const;
   void sum_picks(const Operands& operands, const float* results) const;
-  // Calls task(group, piece, thread) for `pieces` pieces of each group, each of `bytes` of weights.
+  // Calls task(group, a set of pieces, thread) until it has had each group's `pieces`, which are `bytes` of weights
+  // each.
   template <class Task>
-  void for_each_piece(int64_t pieces, int64_t bytes, const Task& task) const;
+  void for_each_set(int64_t pieces, int64_t bytes, const Task& task) const;
 
   Workers& workers_;
   int64_t experts_;

@@ -10,6 +10,7 @@ namespace ridge::backends::cpu {
 
 // Matrices are multiplied a chunk of columns at a time. Activations lie as [chunk][token][the chunk's columns].
 inline constexpr int kChunkColumns = 256;
+inline constexpr int kMaxStreams = 4;  // panels in one product
 inline constexpr int kMaxHeadDim = 576;
 
 // 32 activations, rounded to scale * codes[i] with |codes[i]| <= 127.
@@ -23,9 +24,11 @@ struct Int8Group {
 
 inline constexpr int kChunkGroups = kChunkColumns / Int8Group::kValues;
 
-// sums[token][row] += activations[token] . panel[row]
+// sums[panel][token][row] += activations[token] . panel[row]
 struct PanelProduct {
-  const std::byte* panel;  // see panels.h
+  const std::byte* panel;  // the first; see panels.h
+  int64_t panel_stride;    // in bytes
+  int panels;              // each is a stream from memory, and they take turns
   int64_t columns;
   const std::byte* activations;  // Int8Group for a block type, float for a float type
   int64_t chunk_stride;          // in bytes
@@ -99,6 +102,14 @@ struct DeltaStrip {
   int64_t value_stride;
 };
 
+inline constexpr int kPeakLogits = 64;
+
+// Of some logits.
+struct LogitSummary {
+  float largest;  // NaN if any is
+  float total;    // of exp(logit - largest)
+};
+
 struct Kernels {
   const char* name;
   int panel_rows;
@@ -123,6 +134,9 @@ struct Kernels {
   // out = silu(the sum over the taps of inputs[tap] * weights[tap]), where weights lie as [taps][stride].
   void (*convolve)(const float* const* inputs, const float* weights, int64_t stride, int taps, int count, float* out);
   void (*delta_rule)(const DeltaStrip& strip);
+
+  // Also writes the largest of each kPeakLogits logits.
+  LogitSummary (*summarise)(const float* logits, int64_t count, float* peaks);
 
   // From one query's Softmax to the next.
   int64_t (*softmax_bytes)(int value_dim);

@@ -38,31 +38,38 @@ void LinearNode::run(const Operands& operands) const {
   });
 
   const int pass_tokens = std::min(kPassTokens, round_up(ceil_div(rows, ceil_div(rows, kPassTokens)), 8));
-  const int64_t run = pieces_per_task(panels_, bytes_ / panels_ * std::min(rows, pass_tokens), workers_);
-  const int64_t runs = ceil_div(panels_, run);
+  const int streams = streams_for(panels_, rows, workers_);
+  int64_t sets = 0;
+  for (size_t part = 0; part < (gate_ ? 1 : parts_.size()); ++part) sets += ceil_div(parts_[part].panels(), streams);
+  const int64_t run = pieces_per_task(sets, bytes_ / sets * std::min(rows, pass_tokens), workers_);
+  const int64_t runs = ceil_div(sets, run);
   workers_.for_each(ceil_div(rows, pass_tokens) * runs, [&](int64_t index, int thread) {
     const auto first_token = static_cast<int>(index / runs) * pass_tokens;
     const int64_t first = index % runs * run;
-    for (int64_t panel = first; panel < std::min(panels_, first + run); ++panel) {
-      run_panel(operands, x, panel, {first_token, std::min(pass_tokens, rows - first_token)}, thread);
+    for (int64_t set = first; set < std::min(sets, first + run); ++set) {
+      run_set(operands, x, set, streams, {first_token, std::min(pass_tokens, rows - first_token)}, thread);
     }
   });
 }
 
-void LinearNode::run_panel(const Operands& operands, const Activations& x, int64_t panel, Tokens tokens,
-                           int thread) const {
+// A set has a panel from each of `streams` equal pieces of a part, so the next set continues every stream.
+void LinearNode::run_set(const Operands& operands, const Activations& x, int64_t set, int streams, Tokens tokens,
+                         int thread) const {
   const Kernels& kernels = workers_.kernels;
+  const auto sets_of = [&](size_t part) { return ceil_div(parts_[part].panels(), streams); };
   size_t index = 0;
-  while (panel >= parts_[index].panels()) panel -= parts_[index++].panels();
+  while (set >= sets_of(index)) set -= sets_of(index++);
   const Projector& part = parts_[index];
+  const PanelSet panels = PanelSet::below(part.panels(), set, sets_of(index));
   const PanelScratch scratch(workers_.scratch.of_thread(thread), kernels);
-  part.multiply(0, panel, x, tokens, scratch.sums, scratch.spare);
+  part.multiply(0, panels, x, tokens, scratch.sums, scratch.spare);
   if (gate_) {
-    parts_[1].multiply(0, panel, x, tokens, scratch.up_sums, scratch.spare);
-    kernels.gate(*gate_, scratch.sums, scratch.up_sums, int64_t{tokens.count} * kernels.panel_rows, scratch.sums);
+    parts_[1].multiply(0, panels, x, tokens, scratch.up_sums, scratch.spare);
+    const int64_t count = int64_t{panels.count} * tokens.count * kernels.panel_rows;
+    kernels.gate(*gate_, scratch.sums, scratch.up_sums, count, scratch.sums);
   }
-  const int64_t corner = tokens.first * part.width() + panel * kernels.panel_rows;
-  part.store(panel, tokens.count, scratch.sums, operands.residual == nullptr ? nullptr : operands.residual + corner,
+  const int64_t corner = tokens.first * part.width();
+  part.store(panels, tokens.count, scratch.sums, operands.residual == nullptr ? nullptr : operands.residual + corner,
              operands.outputs[index] + corner, part.width());
 }
 
@@ -100,8 +107,8 @@ void HeadLinearNode::run_head(int64_t head, int rows, const float* x, float* out
     std::copy_n(x + form_.columns, passed_, out + row * out_stride + matrices_.width());
   }
   for (int64_t panel = 0; panel < matrices_.panels(); ++panel) {
-    matrices_.multiply(head, panel, rounded, {0, rows}, scratch.sums, scratch.spare);
-    matrices_.store(panel, rows, scratch.sums, nullptr, out + panel * kernels.panel_rows, out_stride);
+    matrices_.multiply(head, {panel}, rounded, {0, rows}, scratch.sums, scratch.spare);
+    matrices_.store({panel}, rows, scratch.sums, nullptr, out, out_stride);
   }
 }
 

@@ -26,7 +26,8 @@ class LinearNode {
   void run(const Operands& operands) const;
 
  private:
-  void run_panel(const Operands& operands, const Activations& x, int64_t panel, Tokens tokens, int thread) const;
+  void run_set(const Operands& operands, const Activations& x, int64_t set, int streams, Tokens tokens,
+               int thread) const;
 
   Workers& workers_;
   InputForm form_;

@@ -5,7 +5,6 @@
 #include <deque>
 #include <map>
 
-#include "backends/common/sampler.h"
 #include "backends/common/timeline.h"
 #include "backends/common/validate.h"
 #include "backends/cpu/attention.h"
@@ -13,6 +12,7 @@
 #include "backends/cpu/experts.h"
 #include "backends/cpu/linear.h"
 #include "backends/cpu/row_nodes.h"
+#include "backends/cpu/sampling.h"
 #include "base/error.h"
 #include "graph/dot.h"
 #include "graph/inspect.h"
@@ -66,7 +66,7 @@ class CpuProgram final : public Program, public TimedProgram {
         workers_(workers),
         weights_(std::move(weights)),
         frame_{graph_, plan_values(graph, options), workers},
-        samplers_(workers.pool.size()) {
+        sampling_(workers) {
     workers.scratch.reserve(scratch_size(graph, options, workers), workers.pool.size());
     pools_.reserve(graph_.caches.size());
     for (size_t cache = 0; cache < graph_.caches.size(); ++cache) {
@@ -213,16 +213,7 @@ class CpuProgram final : public Program, public TimedProgram {
   }
 
   Runner bind(const graph::Sample& /*sample*/, const Node& node) {
-    return [this, logits = node.inputs[0]] {
-      result_.tokens.resize(frame_.rows(logits));
-      result_.logprobs.resize(frame_.rows(logits));
-      workers_.for_each_row(frame_.rows(logits), frame_.width(logits), [&](int64_t row, int thread) {
-        const Sampled sampled = samplers_[thread].sample({frame_.data(logits, row), frame_.data(logits, row + 1)},
-                                                         frame_.step->outputs[row]);
-        result_.tokens[row] = sampled.token;
-        result_.logprobs[row] = sampled.logprob;
-      });
-    };
+    return [this, logits = node.inputs[0]] { sampling_.run(frame_.step->outputs, frame_.whole(logits), result_); };
   }
 
   graph::Graph graph_;
@@ -231,7 +222,7 @@ class CpuProgram final : public Program, public TimedProgram {
   Workers& workers_;
   std::shared_ptr<const WeightStore> weights_;
   Frame frame_;
-  std::vector<Sampler> samplers_;  // by thread
+  SampleNode sampling_;
   std::vector<CachePool> pools_;
   std::map<const graph::Rope*, Rotations> rotations_;
   std::vector<Runner> runners_;  // by node

@@ -86,33 +86,49 @@ Projector::Projector(const graph::Projection& projection, const WeightStore& wei
   }
 }
 
-void Projector::multiply(int64_t slice, int64_t panel, const Activations& x, Tokens tokens, float* sums,
+void Projector::multiply(int64_t slice, PanelSet panels, const Activations& x, Tokens tokens, float* sums,
                          std::byte* spare) const {
   const PanelLayout& layout = matrix_->layout;
   const int64_t height = kernels_->panel_rows;
-  const int64_t index = slice * panels() + panel;
-  if (bias_.empty()) {
-    std::fill_n(sums, tokens.count * height, 0.0F);
-  } else {
-    for (int token = 0; token < tokens.count; ++token) {
-      std::copy_n(&bias_[index * height], height, sums + token * height);
-    }
+  panels.first += slice * layout.slice_panels();
+  if (bias_.empty()) std::fill_n(sums, height * panels.count * tokens.count, 0.0F);
+  for (int i = 0; !bias_.empty() && i < panels.count * tokens.count; ++i) {
+    std::copy_n(&bias_[panels[i / tokens.count] * height], height, sums + i * height);
   }
-  if (matrix_->panels == nullptr) layout.pack(index, spare);
-  layout.kernel().multiply({
-      .panel = matrix_->panels == nullptr ? spare : matrix_->panels + index * layout.panel_bytes(),
-      .columns = layout.columns(),
-      .activations = x.record(floats_, tokens.first),
-      .chunk_stride = x.chunk_stride(floats_),
-      .tokens = tokens.count,
-      .sums = sums,
-  });
+  PanelProduct product{.panel = spare,
+                       .panel_stride = panels.stride * layout.panel_bytes(),
+                       .panels = 1,
+                       .columns = layout.columns(),
+                       .activations = x.record(floats_, tokens.first),
+                       .chunk_stride = x.chunk_stride(floats_),
+                       .tokens = tokens.count,
+                       .sums = sums};
+  if (matrix_->panels != nullptr) {
+    product.panel = matrix_->panels + panels.first * layout.panel_bytes();
+    product.panels = panels.count;
+    return layout.kernel().multiply(product);
+  }
+  for (int i = 0; i < panels.count; ++i, product.sums += tokens.count * height) {
+    layout.pack(panels[i], spare);
+    layout.kernel().multiply(product);
+  }
 }
 
-void Projector::store(int64_t panel, int tokens, const float* sums, const float* residual, float* out,
+void Projector::store(PanelSet panels, int tokens, const float* sums, const float* residual, float* out,
                       int64_t stride) const {
-  const auto count = static_cast<int>(std::min<int64_t>(kernels_->panel_rows, width() - panel * kernels_->panel_rows));
-  kernels_->store_panel(sums, tokens, count, residual, out, stride);
+  const int64_t height = kernels_->panel_rows;
+  for (int i = 0; i < panels.count; ++i, sums += tokens * height) {
+    const int64_t column = panels[i] * height;
+    kernels_->store_panel(sums, tokens, static_cast<int>(std::min(height, width() - column)),
+                          residual == nullptr ? nullptr : residual + column, out + column, stride);
+  }
+}
+
+int streams_for(int64_t count, int tokens, const Workers& workers) {
+  constexpr int kMostTokens = 2;  // more are bound by arithmetic
+  constexpr int64_t kLeastSetsPerThread = 4;
+  const int64_t most = tokens <= kMostTokens ? workers.streams : 1;
+  return static_cast<int>(std::clamp<int64_t>(count / (workers.pool.size() * kLeastSetsPerThread), 1, most));
 }
 
 int64_t pieces_per_task(int64_t count, int64_t work, const Workers& workers) {

@@ -20,6 +20,20 @@ struct Tokens {
   int count;
 };
 
+// Panels of one matrix that are multiplied together, each as its own stream from memory.
+struct PanelSet {
+  // Those of first, first + stride and so on that lie below `end`.
+  static PanelSet below(int64_t end, int64_t first, int64_t stride) {
+    return {first, stride, static_cast<int>(ceil_div(end - first, stride))};
+  }
+
+  int64_t operator[](int index) const { return first + index * stride; }
+
+  int64_t first;
+  int64_t stride = 1;
+  int count = 1;
+};
+
 // The forms in which some matrices need their input: int8 for block types, and f32 for the others.
 struct InputForm {
   static InputForm of(const std::vector<graph::Projection>& parts);
@@ -61,7 +75,7 @@ struct PanelScratch {
 
   PanelScratch(std::byte* memory, const Kernels& kernels);
 
-  float* sums;  // both [kPassTokens][panel_rows]
+  float* sums;  // both [panel][token][panel_rows], for kPassTokens over all the panels
   float* up_sums;
   std::byte* spare;  // for a normalised row, or a panel that is packed on the fly
 };
@@ -76,11 +90,12 @@ class Projector {
   int64_t panels() const { return matrix_->layout.slice_panels(); }
   int64_t panel_bytes() const { return matrix_->layout.panel_bytes(); }
 
-  // sums[token][row of the panel] = the product, with the bias.
-  void multiply(int64_t slice, int64_t panel, const Activations& x, Tokens tokens, float* sums, std::byte* spare) const;
+  // sums[panel][token][row of the panel] = the product, with the bias.
+  void multiply(int64_t slice, PanelSet panels, const Activations& x, Tokens tokens, float* sums,
+                std::byte* spare) const;
 
-  // Writes a panel's columns of `tokens` rows that lie `stride` apart. `residual` may be null.
-  void store(int64_t panel, int tokens, const float* sums, const float* residual, float* out, int64_t stride) const;
+  // Writes the panels' columns of `tokens` whole rows that lie `stride` apart. `residual` may be null.
+  void store(PanelSet panels, int tokens, const float* sums, const float* residual, float* out, int64_t stride) const;
 
  private:
   const Kernels* kernels_;
@@ -88,6 +103,9 @@ class Projector {
   bool floats_;
   std::vector<float> bias_;  // padded as the panels are, or empty
 };
+
+// How many panels to multiply together, where `count` pieces of work each meet up to `tokens` rows.
+int streams_for(int64_t count, int tokens, const Workers& workers);
 
 // How many of `count` pieces of work make one task, if each is `work` bytes of weights, counted once for each token.
 int64_t pieces_per_task(int64_t count, int64_t work, const Workers& workers);

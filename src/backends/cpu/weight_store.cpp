@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backends/cpu/numa.h"
+
 namespace ridge::backends::cpu {
 namespace {
 
@@ -67,6 +69,7 @@ WeightStore::WeightStore(const graph::Graph& graph, uint64_t budget, Workers& wo
   }
   mostly_floats_ = float_lead > 0;
   memory_ = HostBuffer(total, HostBuffer::Pages::kHuge);
+  interleave(memory_.data(), total, memory_nodes());
   uint64_t done = 0;
   for (const auto& [weight, offset] : offsets) {
     Matrix& matrix = matrices_.at(weight);

@@ -73,6 +73,7 @@ class Workers {
   }
 
   const Kernels& kernels;
+  int streams = 1;  // from memory, for each thread of a product that memory bounds
   ThreadPool pool;
   Scratch scratch;
   std::mutex in_use;  // held by whichever program is loading or stepping

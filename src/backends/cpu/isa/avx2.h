@@ -67,7 +67,7 @@ class Dot<255> {
   static constexpr int kCentre = 128;
 
   RIDGE_INLINE void add(int /*step*/, Words codes, Words activations) {
-    const auto centred = as<__m256i>(codes ^ 0x80808080U);
+    const auto centred = as<__m256i>(codes);
     const __m256i pairs =
         _mm256_maddubs_epi16(_mm256_abs_epi8(centred), _mm256_sign_epi8(as<__m256i>(activations), centred));
     wide_ += as<Ints>(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));

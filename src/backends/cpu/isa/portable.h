@@ -56,8 +56,9 @@ RIDGE_INLINE Words gather(const uint32_t* table, Words indices) {
   return indices;
 }
 
-// An exact sum in each lane. Step 0, 1, 2... adds four products of (code - kCentre) and activation, where the codes
-// are unsigned bytes and the activations signed bytes of at most 127 in magnitude.
+// An exact sum in each lane. Step 0, 1, 2... adds four products of a code and an activation, which is a signed byte of
+// at most 127 in magnitude. Codes are unsigned bytes if kCentre is 0. If it is 128, they come less 128, as signed
+// bytes.
 class Dot {
  public:
   static constexpr int kCentre = 0;

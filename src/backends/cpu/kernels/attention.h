@@ -94,6 +94,8 @@ inline void attend_page(const PageWork& work, const PageOfHead& page) {
   for (int slot = 0; slot < work.slots_seen(work.queries() - 1); slot += kPanelRows) {
     if (layout.int8) {
       add_scores(work, widen_keys(page, slot, widened), slot);
+    } else if (work.queries() >= kWidenedTokens) {
+      add_scores(work, widen(half_keys(page, slot), widened), slot);
     } else {
       add_scores(work, half_keys(page, slot), slot);
     }
@@ -106,6 +108,8 @@ inline void attend_page(const PageWork& work, const PageOfHead& page) {
   for (int column = 0; column < layout.value_dim; column += kPanelRows) {
     if (layout.latent || layout.int8) {
       add_values(work, (layout.latent ? turn_keys : widen_values)(page, column, widened), column);
+    } else if (work.queries() >= kWidenedTokens) {
+      add_values(work, widen(half_values(page, column), widened), column);
     } else {
       add_values(work, half_values(page, column), column);
     }

@@ -58,22 +58,80 @@ template <int kTokens, int kStride, class Type>
   }
 }
 
-// Widening in the tile's loop costs one instruction for each kFloatTileTokens multiplications, on another port.
+// From this many tokens on, widening a strip once costs less than widening it in every tile.
+inline constexpr int kWidenedTokens = 4 * kFloatTileTokens;
+
+template <class Type>
+Strip<F32> widen(const Strip<Type>& strip, float* out) {
+  const auto* weights = strip.first;
+  for (int column = 0, count = strip.count; column < count; ++column, weights += strip.stride) {
+    store(out + column * kPanelRows, Type::read(weights));
+    store(out + column * kPanelRows + kLanes, Type::read(weights + kLanes));
+  }
+  return {out, kPanelRows, strip.count, reinterpret_cast<const float*>(strip.ahead)};
+}
+
+template <class Type, int kPanels>
+void multiply_floats_once(const PanelProduct& product) {
+  using Element = typename Type::Element;
+  constexpr int kLead = (kPanels == 1 ? kPrefetchBytes : kStreamLeadBytes) / sizeof(Element);
+  const auto* weights = reinterpret_cast<const Element*>(product.panel);
+  const int64_t stride = product.panel_stride / int64_t{sizeof(Element)};
+  Floats sums[kPanels * kPanelVectors];
+  RIDGE_UNROLL
+  for (int i = 0; i < kPanels * kPanelVectors; ++i) sums[i] = load<Floats>(product.sums + i * kLanes);
+  const std::byte* chunk = product.activations;
+  for (int64_t left = product.columns; left > 0; left -= kChunkColumns, chunk += product.chunk_stride) {
+    const auto* x = reinterpret_cast<const float*>(chunk);
+    for (const float* end = x + smaller<int64_t>(left, kChunkColumns); x != end; ++x, weights += kPanelRows) {
+      RIDGE_UNROLL
+      for (int i = 0; i < kPanels * kPanelVectors; ++i) {
+        const Element* own = weights + i / kPanelVectors * stride + i % kPanelVectors * kLanes;
+        if (i % kPanelVectors == 0) prefetch<kPanelRows * sizeof(Element)>(own + kLead);
+        sums[i] = multiply_add(Type::read(own), splat(*x), sums[i]);
+      }
+    }
+  }
+  RIDGE_UNROLL
+  for (int i = 0; i < kPanels * kPanelVectors; ++i) store(product.sums + i * kLanes, sums[i]);
+}
+
+// Only the first tile requests what is ahead.
+template <class Type>
+void multiply_chunk(Strip<Type> strip, const float* x, int tokens, float* sums) {
+  for_each_tile<kFloatTileTokens>(tokens, [&]<int kTokens>(int first) {
+    multiply_strip<kTokens, kChunkColumns>(strip, x + first * kChunkColumns, sums + first * kPanelRows, kPanelRows);
+    strip.ahead = strip.first;
+  });
+}
+
+template <class Type>
+void multiply_float_panel(const PanelProduct& product, int panel) {
+  using Element = typename Type::Element;
+  alignas(kCacheLine) float widened[kChunkColumns * kPanelRows];
+  const auto* weights = reinterpret_cast<const Element*>(product.panel + panel * product.panel_stride);
+  float* sums = product.sums + panel * product.tokens * kPanelRows;
+  const std::byte* chunk = product.activations;
+  for (int64_t left = product.columns; left > 0; left -= kChunkColumns, chunk += product.chunk_stride) {
+    const auto count = static_cast<int>(smaller<int64_t>(left, kChunkColumns));
+    const Strip<Type> strip{weights, kPanelRows, count, weights + kChunkColumns * kPanelRows};
+    const auto* x = reinterpret_cast<const float*>(chunk);
+    if (product.tokens >= kWidenedTokens) {
+      multiply_chunk(widen(strip, widened), x, product.tokens, sums);
+    } else {
+      multiply_chunk(strip, x, product.tokens, sums);
+    }
+    weights += count * kPanelRows;
+  }
+}
+
 template <class Type>
 void multiply_floats(const PanelProduct& product) {
-  using Element = typename Type::Element;
-  for (int64_t column = 0; column < product.columns; column += kChunkColumns) {
-    const Element* weights = reinterpret_cast<const Element*>(product.panel) + column * kPanelRows;
-    const int lead = product.tokens > kFloatTileTokens ? kChunkColumns * kPanelRows : kPrefetchBytes / sizeof(Element);
-    const auto count = static_cast<int>(smaller<int64_t>(kChunkColumns, product.columns - column));
-    const auto* x = reinterpret_cast<const float*>(product.activations + column / kChunkColumns * product.chunk_stride);
-    for_each_tile<kFloatTileTokens>(product.tokens, [&]<int kTokens>(int first) {
-      const bool last = first + kTokens == product.tokens;
-      const Strip<Type> strip{weights, kPanelRows, count, last ? weights + lead : weights};
-      multiply_strip<kTokens, kChunkColumns>(strip, x + first * kChunkColumns, product.sums + first * kPanelRows,
-                                             kPanelRows);
-    });
+  if (product.tokens == 1) {
+    return for_each_tile<kMaxStreams>(
+        product.panels, [&]<int kPanels>(int /*first*/) { multiply_floats_once<Type, kPanels>(product); });
   }
+  for (int panel = 0; panel < product.panels; ++panel) multiply_float_panel<Type>(product, panel);
 }
 
 }  // namespace ridge::backends::cpu::RIDGE_ISA

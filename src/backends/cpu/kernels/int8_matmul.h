@@ -14,11 +14,13 @@ using PanelSums = Floats[kPanelVectors];
 // A group where it lies in the panel.
 template <class Type>
 struct PackedGroup {
-  const std::byte* panel_block;
+  Fields fields[kPanelVectors];
   int group;
 
-  RIDGE_INLINE Words codes(int vector, int step) const { return Type::codes({panel_block, vector}, group, step); }
-  RIDGE_INLINE Affine affine(int vector) const { return Type::affine({panel_block, vector}, group); }
+  RIDGE_INLINE Words codes(int vector, int step) const {
+    return Type::codes(fields[vector], group, step) ^ DotFor<Type::kLargestCode>::kCentre * kEachByte;
+  }
+  RIDGE_INLINE Affine affine(int vector) const { return Type::affine(fields[vector], group); }
 };
 
 template <int kGroup>
@@ -64,17 +66,32 @@ RIDGE_INLINE void add_group(const Weights& weights, const Int8Group* chunk, int 
   }
 }
 
-// Calls visit(packed group, its number) for the first `groups` groups of a chunk. Unrolling over a block's groups makes
-// its shifts and offsets constants, which is worth the code only where each weight serves one token.
-template <class Type, bool kUnrolled, class Visit>
+template <class Type>
+RIDGE_INLINE Fields fields_of(const std::byte* block, int vector) {
+  constexpr NarrowFields kNarrow = Type::narrow_fields();
+  Fields fields{block, vector};
+  if constexpr (kNarrow.count * kNarrow.bytes >= 2) fields.d = load_f16(fields.at(kNarrow.offset, 2));
+  if constexpr (kNarrow.count * kNarrow.bytes >= 4) fields.min = load_f16(fields.at(kNarrow.offset + 2, 2));
+  return fields;
+}
+
+// Calls visit(packed group, its number) for the first `groups` groups of a chunk.
+template <class Type, class Visit>
 RIDGE_INLINE void for_each_group(const std::byte* block, int groups, const Visit& visit) {
   constexpr int kBlockGroups = Type::Block::kValues / Type::kGroup;
   for (int first = 0; first < groups; first += kBlockGroups, block += sizeof(typename Type::Block) * kPanelRows) {
-    if constexpr (kUnrolled) {
+    PackedGroup<Type> packed{{fields_of<Type>(block, 0), fields_of<Type>(block, 1)}};
+    if constexpr (kLanes >= 8 && Type::kUnrolled) {
       RIDGE_UNROLL
-      for (int group = 0; group < kBlockGroups; ++group) visit(PackedGroup<Type>{block, group}, first + group);
+      for (int group = 0; group < kBlockGroups; ++group) {
+        // Groups share words. GCC would spill them for the later group, which costs more than loading them again.
+        asm volatile("" : "+r"(block));
+        packed.fields[0].panel_block = packed.fields[1].panel_block = block;
+        packed.group = group;
+        visit(packed, first + group);
+      }
     } else {
-      for (int group = 0; group < kBlockGroups; ++group) visit(PackedGroup<Type>{block, group}, first + group);
+      for (; packed.group < kBlockGroups; ++packed.group) visit(packed, first + packed.group);
     }
   }
 }
@@ -82,14 +99,27 @@ RIDGE_INLINE void for_each_group(const std::byte* block, int groups, const Visit
 template <class Type>
 inline constexpr int kGroupBytes = sizeof(typename Type::Block) * kPanelRows * Type::kGroup / Type::Block::kValues;
 
-// Calls visit(the chunk's weights, its activations, its groups).
+template <class Type>
+inline constexpr int kChunkBytes = kChunkColumns / Type::kGroup * kGroupBytes<Type>;
+
+// Several streams run fastest with a short lead, which only a block that is read in order allows.
+template <class Type>
+RIDGE_INLINE int lead_of_one_token(int panels) {
+  constexpr bool kInOrder = Type::kUnrolled && Type::narrow_fields().offset == 0;
+  return panels == 1 ? kPrefetchBytes : (kInOrder ? kStreamLeadBytes : kChunkBytes<Type>);
+}
+
+// Calls visit(the chunk's weights, its activations, its groups, its panel's sums).
 template <class Type, class Visit>
 RIDGE_INLINE void for_each_chunk(const PanelProduct& product, const Visit& visit) {
   const std::byte* weights = product.panel;
   const std::byte* activations = product.activations;
   for (int64_t left = product.columns; left > 0; left -= kChunkColumns) {
     const auto groups = static_cast<int>(smaller<int64_t>(left, kChunkColumns) / Type::kGroup);
-    visit(weights, reinterpret_cast<const Int8Group*>(activations), groups);
+    for (int panel = 0; panel < product.panels; ++panel) {
+      visit(weights + panel * product.panel_stride, reinterpret_cast<const Int8Group*>(activations), groups,
+            reinterpret_cast<PanelSums*>(product.sums) + panel * product.tokens);
+    }
     weights += groups * kGroupBytes<Type>;
     activations += product.chunk_stride;
   }
@@ -97,62 +127,79 @@ RIDGE_INLINE void for_each_chunk(const PanelProduct& product, const Visit& visit
 
 template <class Type>
 [[gnu::flatten]] void multiply_one_token(const PanelProduct& product) {
-  PanelSums sums = {load<Floats>(product.sums), load<Floats>(product.sums + kLanes)};
-  for_each_chunk<Type>(product, [&](const std::byte* weights, const Int8Group* x, int groups) {
-    for_each_group<Type, (kLanes >= 8 && Type::kUnrolled)>(
-        weights, groups, [&](const PackedGroup<Type>& packed, int group) {
-          prefetch<kGroupBytes<Type>>(weights + group * kGroupBytes<Type> + kPrefetchBytes);
-          add_group<DotFor<Type::kLargestCode>, Type::kGroup, 1>(packed, x, group, &sums);
-          finish_here(sums[0], sums[1]);
-        });
+  Streams streams(product, lead_of_one_token<Type>(product.panels));
+  for_each_chunk<Type>(product, [&](const std::byte* weights, const Int8Group* x, int groups, PanelSums* totals) {
+    PanelSums sums = {(*totals)[0], (*totals)[1]};
+    for_each_group<Type>(weights, groups, [&](const PackedGroup<Type>& packed, int group) {
+      streams.request<kGroupBytes<Type>>();
+      add_group<DotFor<Type::kLargestCode>, Type::kGroup, 1>(packed, x, group, &sums);
+      finish_here(sums[0], sums[1]);
+    });
+    (*totals)[0] = sums[0];
+    (*totals)[1] = sums[1];
   });
-  store(product.sums, sums[0]);
-  store(product.sums + kLanes, sums[1]);
 }
+
+// Spreads the requests for one chunk's weights over the groups of its passes, so that they arrive during the
+// arithmetic.
+struct Paced {
+  RIDGE_INLINE void request() {
+    for (const int end = larger(lines - each, 0); lines > end; --lines) streams.request<kCacheLine>();
+  }
+
+  Streams streams;
+  int each = 0;
+  int lines = 0;  // that are left
+};
 
 template <class Dot, int kGroup, int kTokens>
 [[gnu::noinline]] void multiply_tile(const UnpackedGroup<kGroup>* weights, int groups, const Int8Group* x,
-                                     PanelSums* sums) {
+                                     PanelSums* sums, Paced& next_weights) {
   constexpr int kShare = kTokens * sizeof(Int8Group) * kGroup / Int8Group::kValues;
   const auto* later_tile = reinterpret_cast<const std::byte*>(x + 2 * kTokens * kChunkGroups);
   for (int group = 0; group < groups; ++group) {
+    next_weights.request();
     prefetch<kShare>(later_tile + group * kShare);
     add_group<Dot, kGroup, kTokens>(weights[group], x, group, sums);
     escape(sums);  // the registers are taken, and GCC would keep a second copy on the stack
   }
 }
 
-// Requests the `next_bytes` at `next` a few lines before each tile, so that they arrive during the arithmetic.
 template <class Dot, int kGroup>
 [[gnu::noinline]] void multiply_unpacked(const UnpackedGroup<kGroup>* weights, int groups, const Int8Group* x,
-                                         const PanelProduct& product, const std::byte* next, int next_bytes) {
-  const int share = next_bytes / ((product.tokens + kInt8TileTokens - 1) / kInt8TileTokens) + 1;
-  int requested = 0;
-  int due = 0;
-  for_each_tile<kInt8TileTokens>(product.tokens, [&]<int kTokens>(int first) {
-    for (due += share; requested < due; requested += kCacheLine) __builtin_prefetch(next + requested);
-    multiply_tile<Dot, kGroup, kTokens>(weights, groups, x + first * kChunkGroups,
-                                        reinterpret_cast<PanelSums*>(product.sums) + first);
+                                         int tokens, PanelSums* sums, Paced& next_weights) {
+  for_each_tile<kInt8TileTokens>(tokens, [&]<int kTokens>(int first) {
+    multiply_tile<Dot, kGroup, kTokens>(weights, groups, x + first * kChunkGroups, sums + first, next_weights);
   });
+}
+
+template <class Type>
+RIDGE_INLINE void unpack_group(const PackedGroup<Type>& packed, UnpackedGroup<Type::kGroup>& unpacked) {
+  RIDGE_UNROLL
+  for (int vector = 0; vector < kPanelVectors; ++vector) {
+    // All the loads come before the stores, so that steps can share them.
+    Words codes[Type::kGroup / 4];
+    RIDGE_UNROLL
+    for (int step = 0; step < Type::kGroup / 4; ++step) codes[step] = packed.codes(vector, step);
+    unpacked.affines[vector] = packed.affine(vector);
+    RIDGE_UNROLL
+    for (int step = 0; step < Type::kGroup / 4; ++step) unpacked.all_codes[step][vector] = codes[step];
+  }
 }
 
 template <class Type>
 [[gnu::flatten]] void multiply_many_tokens(const PanelProduct& product) {
   UnpackedGroup<Type::kGroup> unpacked[kChunkColumns / Type::kGroup];
-  for_each_chunk<Type>(product, [&](const std::byte* weights, const Int8Group* x, int groups) {
-    for_each_group<Type, false>(weights, groups, [&](const PackedGroup<Type>& packed, int group) {
-      for (int vector = 0; vector < kPanelVectors; ++vector) {
-        // All the loads come before the stores, so that steps can share them.
-        Words codes[Type::kGroup / 4];
-        RIDGE_UNROLL
-        for (int step = 0; step < Type::kGroup / 4; ++step) codes[step] = packed.codes(vector, step);
-        unpacked[group].affines[vector] = packed.affine(vector);
-        RIDGE_UNROLL
-        for (int step = 0; step < Type::kGroup / 4; ++step) unpacked[group].all_codes[step][vector] = codes[step];
-      }
+  const int passes = 1 + (product.tokens + kInt8TileTokens - 1) / kInt8TileTokens;
+  Paced next_weights{Streams(product, kChunkBytes<Type> + kStreamLeadBytes),
+                     kGroupBytes<Type> / kCacheLine / passes + 1};
+  for_each_chunk<Type>(product, [&](const std::byte* weights, const Int8Group* x, int groups, PanelSums* sums) {
+    next_weights.lines = (groups * kGroupBytes<Type> + kCacheLine - 1) / kCacheLine;
+    for_each_group<Type>(weights, groups, [&](const PackedGroup<Type>& packed, int group) {
+      next_weights.request();
+      unpack_group(packed, unpacked[group]);
     });
-    const int bytes = groups * kGroupBytes<Type>;
-    multiply_unpacked<DotFor<Type::kLargestCode>>(unpacked, groups, x, product, weights + 2 * bytes, bytes);
+    multiply_unpacked<DotFor<Type::kLargestCode>>(unpacked, groups, x, product.tokens, sums, next_weights);
   });
 }
 

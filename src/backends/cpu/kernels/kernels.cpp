@@ -85,6 +85,7 @@ extern constinit const Kernels kKernels{
     .to_halves = to_halves,
     .convolve = convolve,
     .delta_rule = delta_rule,
+    .summarise = summarise,
     .softmax_bytes = softmax_bytes,
     .attend = attend,
     .merge = merge,

@@ -47,6 +47,28 @@ inline void layer_norm(const float* x, const float* gain, const float* bias, flo
   add(out, bias, count, out);
 }
 
+// Lanes past the end read as -infinity.
+template <class Lanes>
+RIDGE_INLINE Floats read_logits(Lanes lanes, const float* logits) {
+  return lane_numbers() < static_cast<int>(lanes.count) ? lanes.read(logits) : splat(-__builtin_inff());
+}
+
+[[gnu::flatten]] inline LogitSummary summarise(const float* logits, int64_t count, float* peaks) {
+  float largest = -__builtin_inff();
+  for (int64_t first = 0; first < count; first += kPeakLogits) {
+    Floats peak = splat(-__builtin_inff());
+    for_each_vector(smaller<int64_t>(kPeakLogits, count - first),
+                    [&](auto lanes) { peak = larger(peak, read_logits(lanes, logits + first)); });
+    peaks[first / kPeakLogits] = largest_lane(peak);
+    largest = larger(largest, peaks[first / kPeakLogits]);
+  }
+  const float finite = larger(largest, -__FLT_MAX__);
+  Floats totals{};
+  for_each_vector(count, [&](auto lanes) { totals += exponential(read_logits(lanes, logits) - finite); });
+  const float total = sum_of_lanes(totals);
+  return {__builtin_isnan(total) ? total : largest, total};
+}
+
 inline void to_halves(const float* x, int64_t count, uint16_t* out) {
   for_each_vector(count, [=](auto lanes) {
     uint16_t halves[kLanes];

@@ -15,6 +15,7 @@ inline constexpr int kCacheLine = 64;
 // How far ahead of their use weights are requested from memory. It must exceed a panel's largest block, whose fields
 // are not read in order.
 inline constexpr int kPrefetchBytes = 384 * kPanelRows;
+inline constexpr int kStreamLeadBytes = 80 * kPanelRows;  // the same for each of several streams
 
 // For scalars and vectors. If either is NaN, the result is `a`.
 template <class T>
@@ -139,10 +140,41 @@ RIDGE_INLINE void finish_here([[maybe_unused]] Floats& a, [[maybe_unused]] Float
 #endif
 }
 
+// Hides a constant factor from GCC, which would turn one multiplication into a longer run of shifts and additions.
+RIDGE_INLINE Words opaque(Words x) {
+#ifdef __AVX2__
+  asm("" : "+v"(x));
+#endif
+  return x;
+}
+
 template <int kBytes>
 RIDGE_INLINE void prefetch(const void* first) {
   RIDGE_UNROLL
   for (int at = 0; at < kBytes; at += kCacheLine) __builtin_prefetch(static_cast<const char*>(first) + at);
 }
+
+// Requests a product's weights from memory a little at a time, from each of its panels in turn. Most processors keep
+// more lines in flight for several streams than for one.
+class Streams {
+ public:
+  RIDGE_INLINE Streams(const PanelProduct& product, int64_t lead)
+      : first_(product.panel + lead), stride_(product.panel_stride), span_(product.panels * stride_) {}
+
+  template <int kBytes>
+  RIDGE_INLINE void request() {
+    prefetch<kBytes>(first_ + offset_);
+    offset_ += stride_;
+    if (offset_ != span_) return;
+    offset_ = 0;
+    first_ += kBytes;
+  }
+
+ private:
+  const std::byte* first_;
+  int64_t stride_;
+  int64_t span_;
+  int64_t offset_ = 0;
+};
 
 }  // namespace ridge::backends::cpu::RIDGE_ISA

@@ -44,7 +44,7 @@ template <class BlockType, const quant::Codebook& kCodebook, int kCodeCentre, in
     return codes_of(values, kCentre);
   }
 
-  RIDGE_INLINE static Floats factor(Fields fields) { return fields.half(offsetof(BlockType, d)); }
+  RIDGE_INLINE static Floats factor(Fields fields) { return fields.d; }
 };
 
 template <class Type>
@@ -69,7 +69,7 @@ RIDGE_INLINE Words even_signs(Words seven, int half) {
   const Words first = spread_bits<3>(seven);
   if (half == 0) return first;
   const Words second = spread_bits<3>(seven >> 4);
-  return second | ((first ^ second) * kEachByte & 8U << 24);
+  return second | ((first ^ second) * opaque(Words{} + kEachByte) & 8U << 24);
 }
 
 RIDGE_INLINE Words one_sign(Words bit) { return (0U - bit) & 8 * kEachByte; }

@@ -18,23 +18,21 @@ struct UnpackQ2_K : Traits<quant::BlockQ2_K, 16, 31, 2> {
   }
 
   RIDGE_INLINE static Affine affine(Fields fields, int group) {
-    return {fields.half(offsetof(Block, d)) * to_floats(fields.bits<4>(offsetof(Block, scales), 8 * group)),
-            -fields.half(offsetof(Block, dmin)) * to_floats(fields.bits<4>(offsetof(Block, scales), 8 * group + 4))};
+    return {fields.d * to_floats(fields.bits<4>(offsetof(Block, scales), 8 * group)),
+            -fields.min * to_floats(fields.bits<4>(offsetof(Block, scales), 8 * group + 4))};
   }
 };
 
 struct UnpackQ3_K : Traits<quant::BlockQ3_K, 16, 31> {
   RIDGE_INLINE static Words codes(Fields fields, int group, int step) {
     const Words high = fields.word(offsetof(Block, high), (group & 1) * 4 + step);
-    const int bit = group >> 1;
-    return bit_pairs(fields, offsetof(Block, low), group, step) |
-           ((bit < 2 ? high << (2 - bit) : high >> (bit - 2)) & 4 * kEachByte);
+    return bit_pairs(fields, offsetof(Block, low), group, step) | moved_bits<1>(high, group >> 1, 2);
   }
 
   RIDGE_INLINE static Affine affine(Fields fields, int group) {
     const Words low = fields.bits<4>(offsetof(Block, scales), (group & 7) * 8 + (group >> 3) * 4);
     const Words high = fields.bits<2>(offsetof(Block, scales), 64 + (group & 3) * 8 + (group >> 2) * 2);
-    return centred(fields.half(offsetof(Block, d)) * to_floats((low | high << 4) - 32U), 4);
+    return centred(fields.d * to_floats((low | high << 4) - 32U), 4);
   }
 };
 
@@ -72,9 +70,7 @@ struct UnpackIQ4_NL : Traits<quant::BlockIQ4_NL, 32, 255> {
     return look_up(kIQ4Table.codes, nibbles(fields, offsetof(Block, low), 0, step));
   }
 
-  RIDGE_INLINE static Affine affine(Fields fields, int /*group*/) {
-    return centred(fields.half(offsetof(Block, d)), 128);
-  }
+  RIDGE_INLINE static Affine affine(Fields fields, int /*group*/) { return centred(fields.d, 128); }
 };
 
 // The two bytes of scales_high are a narrow field, as d is.
@@ -86,7 +82,7 @@ struct UnpackIQ4_XS : Traits<quant::BlockIQ4_XS, 32, 255, 2> {
   RIDGE_INLINE static Affine affine(Fields fields, int group) {
     const Words low = fields.bits<4>(offsetof(Block, scales_low), 4 * group);
     const Words high = load_u16(fields.at(offsetof(Block, scales_high), 2)) >> 2 * group & 3U;
-    return centred(fields.half(offsetof(Block, d)) * to_floats((low | high << 4) - 32U), 128);
+    return centred(fields.d * to_floats((low | high << 4) - 32U), 128);
   }
 };
 
