@@ -73,7 +73,7 @@ TEST(Cpu, GivesTheSameBitsFromOneStream) {
 
 TEST(Cpu, PanelsHoldEveryByteOfEveryRow) {
   EXPECT_TRUE(rc::check([] {
-    const quant::TypeInfo& info = check::checked_types()[*rc::gen::inRange<size_t>(0, check::checked_types().size())];
+    const quant::TypeInfo& info = quant::all_types()[*rc::gen::inRange<size_t>(0, quant::all_types().size())];
     const int rows = *rc::gen::resize(100, rc::gen::inRange(1, 70));
     const int columns = *rc::gen::resize(100, rc::gen::inRange(1, 6)) * info.block_values;
     check::Random random(std::to_string(rows));

@@ -6,6 +6,7 @@
 #include "backends/conformance.h"
 #include "backends/cuda/card.h"
 #include "backends/cuda/kernels/clock_parameters.h"
+#include "backends/cuda/kernels/row_parameters.h"
 #include "configurations.h"
 #include "gpu/resources.h"
 #include "virtual_card.h"

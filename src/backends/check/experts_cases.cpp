@@ -275,7 +275,7 @@ void add_routing_cases(std::vector<Case>& cases, int rows) {
 }
 
 void add_quick_cases(std::vector<Case>& cases) {
-  for (const quant::TypeInfo& info : checked_types()) {
+  for (const quant::TypeInfo& info : quant::all_types().first(kCommonTypes)) {
     const bool wide = info.block_values > 32;
     for (const int rows : {1, 7}) {
       add_experts(cases,

@@ -48,7 +48,7 @@ bool is_common(Type type) { return &quant::info(type) < &quant::all_types()[kCom
 // themselves, since they may have kernels of their own.
 Type other_type(Type type, int columns, size_t distance) {
   std::vector<Type> fitting;
-  for (const quant::TypeInfo& info : is_common(type) ? checked_types().first(kCommonTypes) : checked_types()) {
+  for (const quant::TypeInfo& info : is_common(type) ? quant::all_types().first(kCommonTypes) : quant::all_types()) {
     if (info.type == type) distance += fitting.size();
     if (columns % info.block_values == 0) fitting.push_back(info.type);
   }
@@ -206,7 +206,7 @@ void add_large_linear_cases(std::vector<Case>& cases) {
     add({Type::kQ4_K, kResidual, rows, 18944, 3584});
   }
   for (const Type type : {Type::kQ4_0, Type::kQ8_0, Type::kQ5_K, Type::kBF16}) add({type, kNormed, 1, 3584, 18944});
-  for (const quant::TypeInfo& info : checked_types().subspan(kCommonTypes)) {
+  for (const quant::TypeInfo& info : quant::all_types().subspan(kCommonTypes)) {
     for (const int rows : {1, 130}) add({info.type, kResidual, rows, 4096, 2304});
   }
   for (const int rows : {1, 5}) add({Type::kQ6_K, kNormed, rows, 4096, 128256});
@@ -228,7 +228,7 @@ void add_large_linear_cases(std::vector<Case>& cases) {
 
 void add_linear_cases(std::vector<Case>& cases, Size size) {
   size_t turn = 0;
-  for (const quant::TypeInfo& info : checked_types()) {
+  for (const quant::TypeInfo& info : quant::all_types()) {
     (is_common(info.type) ? add_type_cases : add_rare_type_cases)(cases, info, turn++);
   }
   if (size == Size::kLarge) add_large_linear_cases(cases);

@@ -82,7 +82,7 @@ void add_gate_cases(std::vector<Case>& cases, std::string_view name, graph::Acti
 }  // namespace
 
 void add_row_cases(std::vector<Case>& cases) {
-  for (const quant::TypeInfo& info : checked_types()) {
+  for (const quant::TypeInfo& info : quant::all_types()) {
     for (const int rows : {1, 70}) {
       const int width = info.block_values > 32 ? 768 : 576;
       cases.push_back({fmt::format("embed/{}/{}x{}", info.name, rows, width),

@@ -22,9 +22,12 @@ struct Mix {
   Type rest;  // the value and down projections, and the embedding, which is also the head
   int width;
   float tolerance;  // as a share of a row's root mean square: some ten roundings in series, at seven deviations
+  std::optional<Type> second = {};  // of the key and up projections, where it is not `most`
 };
 
 constexpr Mix kKMix{"Q4_K_M", Type::kQ4_K, Type::kQ6_K, 256, 0.15F};
+// As Unsloth's dynamic mixes, where the matrices of one fused projection differ in type.
+constexpr Mix kDynamicMix{"UD", Type::kIQ4_XS, Type::kQ3_K, 256, 0.15F, Type::kIQ3_S};
 constexpr Mix kLegacyMix{"Q5_0", Type::kQ5_0, Type::kQ8_0, 96, 0.15F};
 constexpr Mix kHalfMix{"F16", Type::kF16, Type::kF16, 96, 0.05F};
 constexpr Mix kBf16Mix{"BF16", Type::kBF16, Type::kF32, 96, 0.05F};
@@ -54,6 +57,8 @@ class TransformerBuilder {
   static constexpr int kHeadDim = 64;
   static constexpr int kInner = 512;
 
+  Type second_type() const { return mix_.second.value_or(mix_.most); }
+
   graph::Projection projection(Type type, int columns, int outputs) {
     return {trial_.weights.random(type, columns, outputs, 1 / std::sqrt(static_cast<float>(columns)))};
   }
@@ -74,9 +79,10 @@ class TransformerBuilder {
 
   ValueId attention(ValueId x, int layer) {
     const std::vector widths{kHeads * kHeadDim, kKvHeads * kHeadDim, kKvHeads * kHeadDim};
-    const graph::Linear qkv{{projection(mix_.most, mix_.width, widths[0]), projection(mix_.most, mix_.width, widths[1]),
-                             projection(mix_.rest, mix_.width, widths[2])},
-                            trial_.weights.norm(mix_.width)};
+    const graph::Linear qkv{
+        {projection(mix_.most, mix_.width, widths[0]), projection(second_type(), mix_.width, widths[1]),
+         projection(mix_.rest, mix_.width, widths[2])},
+        trial_.weights.norm(mix_.width)};
     std::vector<ValueId> inputs;
     inputs.reserve(widths.size());
     const ValueId source = fused_ ? append(graph_, qkv, {x}, widths) : normalize(x, *qkv.norm);
@@ -89,7 +95,7 @@ class TransformerBuilder {
   }
 
   ValueId feed_forward(ValueId x) {
-    const graph::Linear both{{projection(mix_.most, mix_.width, kInner), projection(mix_.most, mix_.width, kInner)},
+    const graph::Linear both{{projection(mix_.most, mix_.width, kInner), projection(second_type(), mix_.width, kInner)},
                              trial_.weights.norm(mix_.width),
                              graph::Activation::kSilu};
     if (fused_) return add_projection(x, append(graph_, both, {x}, {kInner}), mix_.rest);
@@ -238,6 +244,7 @@ void add_transformer_cases(std::vector<Case>& cases) {
     cases.push_back(
         {fmt::format("batch_invariance/{}", mix.name), [mix](Trial& trial) { check_batch_invariance(trial, mix); }});
   }
+  cases.push_back({"transformer/UD/fused", [](Trial& trial) { check_transformer(trial, kDynamicMix, true); }});
   cases.push_back({"generated/transformer", [](Trial& trial) { check_generated_invariance(trial, kLegacyMix); }});
   cases.push_back({"transformer/observer", check_observer});
 }

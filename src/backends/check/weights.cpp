@@ -73,8 +73,6 @@ void fill_random(std::span<std::byte> bytes, Random& random) {
 
 }  // namespace
 
-std::span<const quant::TypeInfo> checked_types() { return quant::all_types().first(kCommonTypes); }
-
 std::byte* Weights::allocate(Type type, int64_t columns, int64_t rows) {
   std::byte* data = storage_.emplace_back(quant::bytes_for(type, columns) * rows + 1).data() + 1;
   format::Tensor tensor{"weight." + std::to_string(tensors_.size()), type, {columns}, data};
@@ -106,7 +104,8 @@ graph::Weight Weights::full_range(Type type, int64_t columns, int64_t rows) {
   for (int64_t row = 0; row < rows; ++row) {
     const std::span<std::byte> blocks(data + row * row_bytes, row_bytes);
     if (const ScaleFields* fields = find_scale_fields(type)) {
-      std::memset(blocks.data(), kFills[row % kFills.size()], row_bytes);
+      // In MXFP4 both nibbles of 0x80 are zeros.
+      std::memset(blocks.data(), kFills[row % kFills.size()] | (type == Type::kMXFP4 ? 0x10 : 0), row_bytes);
       set_scales(*fields, blocks, kDeviation, random_);
     } else {
       const std::vector<float> values(columns, kDeviation * random_.sign());

@@ -12,9 +12,6 @@ namespace ridge::backends::check {
 // The types of four bits and more with even levels, and floats, which come first in quant::all_types().
 inline constexpr size_t kCommonTypes = 11;
 
-// The types that every backend takes.
-std::span<const quant::TypeInfo> checked_types();
-
 // Makes and owns a case's tensors. Their bytes lie at odd addresses, since a backend may assume no alignment.
 class Weights {
  public:

@@ -6,6 +6,7 @@
 #include <span>
 #include <utility>
 
+#include "backends/cuda/formats.h"
 #include "backends/cuda/shared_memory.h"
 #include "base/arithmetic.h"
 #include "base/error.h"
@@ -88,9 +89,15 @@ std::optional<int> fit_matvec(MatvecParams& params, int warps, int slot_bytes, i
   params.squares_offset = shared.take(kMatvecMaxTokens * kMatvecMaxWarps * 4);
   const int partial_slots = params.segments == 0 ? row_tiles + warps : row_tiles * params.segments;
   params.partials_offset = shared.take(partial_slots * tokens * kTileRows * 4);
+  params.book_offset = shared.take(params.book_bytes);
   params.stream = shared.take_rings(budget, warps, slot_bytes, slots);
   if (params.stream.slots < std::min(slots, least_slots)) return std::nullopt;
   return shared.used();
+}
+
+bool has_matmul(const Projections& projections, bool int8, int tokens) {
+  if (all_common(projections)) return !int8 || tokens == 32 || tokens == 64;
+  return int8 ? tokens == 64 : tokens == 32 || tokens == 128;
 }
 
 struct MatmulChoice {
@@ -139,7 +146,7 @@ std::optional<LinearShape> fit_matmul(const CardLimits& card, const Tuning& tuni
 // A model of the kernel's time in cycles, good enough to rank shapes. Its constants were fitted on an H100.
 double estimate_cycles(const CardLimits& card, const MatmulChoice& choice, const LinearShape& shape,
                        MatmulParams& params) {
-  constexpr double kUnpackIssue = 50;      // an SM's cycles to unpack one warp's slice
+  const double unpack = all_common(params.projections) ? 50 : 90;  // an SM's cycles to unpack one warp's slice
   constexpr double kSliceLatency = 750;    // one warp's cycles on a slice, less the tensor cores'
   constexpr double kL2BytesPerCycle = 46;  // for one SM
   constexpr double kFreeBytesPerCycle = 100;
@@ -162,7 +169,7 @@ double estimate_cycles(const CardLimits& card, const MatmulChoice& choice, const
     const int warps = blocks * choice.warps;
     const double from_l2 = warps * slice_bytes + blocks * choice.tokens * choice.token_bytes;
     const double slice =
-        std::max({warps * (tensor + kUnpackIssue), kSliceLatency + 2.5 * tensor, from_l2 / kL2BytesPerCycle});
+        std::max({warps * (tensor + unpack), kSliceLatency + 2.5 * tensor, from_l2 / kL2BytesPerCycle});
     // Large steps run at the card's power limit, where every byte that moves costs clock speed.
     const double power = params.tokens > 256 ? from_l2 / kFreeBytesPerCycle : 0;
     return blocks == 0 ? 0 : (slice + power) * params.slices_per_split;
@@ -273,14 +280,14 @@ LinearShape shape_matmul(const CardLimits& card, const Tuning& tuning, bool int8
     for (const int warps : {4, 8, 12, 16}) {
       for (const int splits : {1, 2, 3, 4, 5, 6, 7, 8}) {
         if (splits == 7 && forced_splits != splits) continue;
-        if (int8 && tokens != 32 && tokens != 64) continue;
+        if (!has_matmul(params.projections, int8, tokens)) continue;
         // The widest blocks have few warps, and pay only where one of them takes the whole batch.
         if (tokens > 128 && tokens < params.tokens && tuning.matmul_tokens != tokens) continue;
         if (!allowed(tuning.matmul_tokens, tokens) || !allowed(tuning.matmul_warps, warps) ||
             !allowed(forced_splits, splits)) {
           continue;
         }
-        const int most_warps = matmul_max_warps(token_bytes, tokens, card.target);
+        const int most_warps = matmul_max_warps(token_bytes, tokens, card.target, all_common(params.projections));
         for (MatmulChoice choice{token_bytes, tokens, warps, splits, most_warps / warps, segment_slices};
              choice.resident > 0; --choice.resident) {
           const auto shape = fit_matmul(card, tuning, choice, params);

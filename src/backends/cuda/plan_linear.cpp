@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <bit>
 #include <utility>
 
+#include "backends/cuda/formats.h"
 #include "backends/cuda/linear_shapes.h"
 #include "backends/cuda/planner.h"
 #include "base/error.h"
@@ -13,6 +15,16 @@ namespace {
 bool all_quantized(const Projections& projections) {
   return std::none_of(projections.parts, projections.parts + projections.count,
                       [](const Part& part) { return part.matrix.format == Format::kHalf; });
+}
+
+// Room for the largest codebook, and for copies of the smaller ones. 0 if no part has one.
+int book_bytes_for(const Projections& projections, const CardLimits& card, const Tuning& tuning) {
+  int largest = 0;
+  for (int i = 0; i < projections.count; ++i) {
+    largest = std::max(largest, layout_of(projections.parts[i].matrix.format).book_bytes());
+  }
+  const auto wanted = static_cast<unsigned>(std::min(tuning.codebook_kb << 10, card.shared_bytes_per_sm / 7));
+  return largest == 0 ? 0 : std::max(largest, static_cast<int>(std::bit_floor(wanted)));
 }
 
 }  // namespace
@@ -77,12 +89,17 @@ bool Planner::add_matvec(const Projections& projections, const Activations& inpu
                       .split_sums = workspace_.address(&WorkLayout::partials),
                       .counters = workspace_.address(&WorkLayout::counters),
                       .inverse_columns = 1.F / static_cast<float>(input.columns)};
+  const bool integer = !step_.ordered && tuning_.integer_decode && input.tokens == 1 && all_quantized(projections);
+  if (integer) params.book_bytes = book_bytes_for(projections, card_.limits(), tuning_);
   const auto shape = shape_matvec(card_.limits(), tuning_, params, order);
   if (!shape) return false;
   if (tuning_.lookahead) params.lookahead = next_weights(static_cast<int>(shape->grid.x) * shape->warps);
   std::string module = step_.ordered ? "matvec_ordered" : "matvec_f16";
   std::string kernel = fmt::format("{}_{}", module, input.tokens == 1 ? 1 : input.tokens <= 4 ? 4 : 8);
-  if (!step_.ordered && tuning_.integer_decode && input.tokens == 1 && all_quantized(projections)) {
+  if (!all_common(projections)) {
+    module = "matvec_any";
+    kernel = step_.ordered ? "matvec_any_ordered" : integer ? "matvec_any_integer" : "matvec_any_f16";
+  } else if (integer) {
     module = "matvec_integer";
     kernel = tuning_.integer_mma && card_.limits().target >= 80 ? "matvec_int8" : "matvec_dp4a";
   }
@@ -144,8 +161,9 @@ void Planner::add_matmul(const Projections& projections, const Activations& inpu
     const int threads = std::min(round_up(params.staged.slices * kSliceSteps / 2, kWarpLanes), kStageThreads);
     launch(module, "stage_" + type, grid_of(input.tokens), threads, StageParams{input, params.staged});
   }
-  launch(module, fmt::format("{}_{}", module, shape.block_tokens), shape.grid, shape.warps * kWarpLanes, params,
-         shape.shared_bytes);
+  const bool common = all_common(projections);
+  launch(common ? module : "matmul_any", fmt::format("matmul_{}{}_{}", common ? "" : "any_", type, shape.block_tokens),
+         shape.grid, shape.warps * kWarpLanes, params, shape.shared_bytes);
   if (shape.grid.z == 1) return;
   const SumSplitsParams sum{params, static_cast<int>(shape.grid.z), static_cast<int>(shape.grid.y),
                             shape.warps * kTileRows / 2, split_unscale};

@@ -47,6 +47,7 @@ constexpr Number kNumbers[] = {
     {"matvec_ring_kb", &Tuning::matvec_ring_kb, 1, 256},
     {"matvec_slot_bytes", &Tuning::matvec_slot_bytes, 1, 1 << 15},
     {"matvec_splits", &Tuning::matvec_splits, 1, 6},
+    {"codebook_kb", &Tuning::codebook_kb, 1, 32},
     {"matmul_stages", &Tuning::matmul_stages, 0, 16},
     {"matmul_slots", &Tuning::matmul_slots, 2, 16},
     {"int8_below_rate", &Tuning::int8_below_rate, 0, 1 << 20},

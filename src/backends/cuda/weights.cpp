@@ -6,6 +6,7 @@
 
 #include "backends/cuda/delta_layout.h"
 #include "backends/cuda/expert_graph.h"
+#include "backends/cuda/formats.h"
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/thread_pool.h"
@@ -15,20 +16,6 @@ namespace {
 
 constexpr uint64_t kAlignment = 256;
 constexpr int kPairsPerTile = kTileRows / 2;
-
-Format format_of(const format::Tensor& tensor) {
-  using quant::Type;
-  constexpr std::pair<Type, Format> kFormats[] = {
-      {Type::kQ4_0, Format::kQ4_0}, {Type::kQ4_1, Format::kQ4_1}, {Type::kQ5_0, Format::kQ5_0},
-      {Type::kQ5_1, Format::kQ5_1}, {Type::kQ8_0, Format::kQ8_0}, {Type::kQ4_K, Format::kQ4_K},
-      {Type::kQ5_K, Format::kQ5_K}, {Type::kQ6_K, Format::kQ6_K}, {Type::kF32, Format::kHalf},
-      {Type::kF16, Format::kHalf},  {Type::kBF16, Format::kHalf}};
-  for (const auto& [type, format] : kFormats) {
-    if (type == tensor.type) return format;
-  }
-  throw InputError("{} has type {}, for which the CUDA backend has no kernel", tensor.name,
-                   quant::info(tensor.type).name);
-}
 
 SourceType source_type_of(quant::Type type) {
   if (type == quant::Type::kF32) return SourceType::kF32;

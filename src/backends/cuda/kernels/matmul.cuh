@@ -54,7 +54,7 @@ RIDGE_INLINE void store_tile(const MatmulParams& p, const Part& part, int pair, 
 }
 
 // The grid is [token block][row block][split].
-template <class Product, int kTokens>
+template <class Product, int kTokens, class Formats = CommonFormats>
 RIDGE_INLINE void matmul(const MatmulParams& p) {
   constexpr int kStageBytes = kTokens * Product::kTokenBytes;
   start_next_kernel();
@@ -98,8 +98,8 @@ RIDGE_INLINE void matmul(const MatmulParams& p) {
     ring.release(refills-- > 0, next);
     next += slice_bytes;
   };
-  if constexpr (Product::kLoopPerFormat) {
-    with_format(matrix.format, [&](auto tag) {
+  if constexpr (Product::kLoopPerFormat && Formats::kAllCommon) {
+    with_format<Formats>(matrix.format, [&](auto tag) {
       constexpr TileLayout kLayout = layout_of(tag.kFormat);
 #pragma unroll 1
       for (int slice = 0; slice < slices; slice += kLayout.slices) {
@@ -116,7 +116,7 @@ RIDGE_INLINE void matmul(const MatmulParams& p) {
 #pragma unroll 1
     for (int slice = 0; slice < slices; ++slice) {
       const char* tile = stream.acquire();
-      with_format(matrix.format, [&](auto tag) { product.template load<tag.kFormat>(tile, slice & paired); });
+      with_format<Formats>(matrix.format, [&](auto tag) { product.template load<tag.kFormat>(tile, slice & paired); });
       if ((slice & paired) == paired) stream.release(matrix.tile_bytes);
       multiply();
     }
@@ -127,11 +127,12 @@ RIDGE_INLINE void matmul(const MatmulParams& p) {
   mark(p.times, Moment::kEnded);
 }
 
-#define RIDGE_MATMUL(name, Product, tokens)                                               \
-  extern "C" __global__ void __launch_bounds__(                                           \
-      matmul_max_warps(Product::kTokenBytes, tokens, __CUDA_ARCH__ / 10) * kWarpLanes, 1) \
-      name(const __grid_constant__ MatmulParams p) {                                      \
-    matmul<Product, tokens>(p);                                                           \
+#define RIDGE_MATMUL_OF(Formats, name, Product, tokens)                                                        \
+  extern "C" __global__ void __launch_bounds__(                                                                \
+      matmul_max_warps(Product::kTokenBytes, tokens, __CUDA_ARCH__ / 10, Formats::kAllCommon) * kWarpLanes, 1) \
+      name(const __grid_constant__ MatmulParams p) {                                                           \
+    matmul<Product, tokens, Formats>(p);                                                                       \
   }
+#define RIDGE_MATMUL(name, Product, tokens) RIDGE_MATMUL_OF(CommonFormats, name, Product, tokens)
 
 }  // namespace ridge::backends::cuda

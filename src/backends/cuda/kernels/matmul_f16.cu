@@ -2,26 +2,10 @@
 // the tensor cores past that.
 // stage_f16: one block normalises one token and writes it as the tensor cores read it.
 
-#include "matmul.cuh"
+#include "matmul_f16.cuh"
 
 namespace ridge::backends::cuda {
 namespace {
-
-struct HalfProduct {
-  static constexpr int kTokenBytes = kHalfTokenBytes;
-  static constexpr bool kLoopPerFormat = RIDGE_HOPPER;  // where the products are a few instructions
-  Fragment weights[kSliceSteps];
-
-  template <Format kFormat>
-  RIDGE_INLINE void load(const char* tile, int in_tile) {
-    unpack<kFormat>(tile, in_tile, weights);
-  }
-
-  template <int kGroups>
-  RIDGE_INLINE void multiply(Sums (&sums)[kGroups], const char* staged) {
-    warpgroup_multiply<RowsAre::kColumns, 8 * kTokenBytes>(sums, weights, staged);
-  }
-};
 
 RIDGE_INLINE void store_step(const Staged& staged, int token, int step, const InputColumns& columns, float scale) {
   if (step >= staged.slices * kSliceSteps) return;

@@ -91,6 +91,7 @@ struct MatvecParams {
   int32_t factors_offset, squares_offset, partials_offset;
   // matvec_ordered: the columns that are summed in one chain, and how many such segments a block's rows have.
   int32_t segment_slices, segments;
+  int32_t book_offset, book_bytes;  // of the room for a codebook; see SharedBook
 };
 
 // Of one token's halves in shared memory. The padding puts two tokens' loads in different banks.
@@ -109,8 +110,9 @@ struct OrderedStageParams {
 };
 
 // As many as the registers hold without spilling. Turing's copies pass through registers too.
-RIDGE_ANYWHERE constexpr int matmul_max_warps(int token_bytes, int tokens, int target) {
+RIDGE_ANYWHERE constexpr int matmul_max_warps(int token_bytes, int tokens, int target, bool common = true) {
   const bool int8 = token_bytes == kInt8TokenBytes;
+  if (int8 && !common) return 8;
   if (tokens > 128) return target == 90 ? 8 : 0;
   const bool wide = int8 ? tokens > 32 : target < 90 && tokens > 64;
   return 16 - (wide ? 4 : 0) - (target < 80 && (int8 || wide) ? 4 : 0);

@@ -15,6 +15,7 @@
 //   stage(p, slice, token, x)        puts a slice of one token in shared memory; a lane has four columns
 //   add<format>(p, tile, in_tile, slice)  multiplies one slice
 //   flush<format>(p, partials)       writes the sums so far as [token][pair of rows], and clears them
+//   prepare(p, format)               if there is one, fills shared memory before the input exists
 namespace ridge::backends::cuda {
 
 // The tiles of one block. Where the columns are split, the blocks of a group have the same rows.
@@ -128,14 +129,14 @@ RIDGE_INLINE float norm_factor(const float* warp_squares, float inverse_columns,
   return rsqrtf(fmaf((sum.x + sum.y) + (sum.z + sum.w), inverse_columns, epsilon));
 }
 
-template <class Method, Format kFormat, class Stream>
+template <class Method, Format kFormat, int kUnroll = 2, class Stream>
 RIDGE_INLINE void multiply(const MatvecParams& p, Stream& stream, float2* partials, int slice, int slices, int tiles) {
   constexpr TileLayout kLayout = layout_of(kFormat);
   Method method;
 #pragma unroll 1
   while (tiles-- > 0) {
     const char* tile = stream.acquire();
-#pragma unroll
+#pragma unroll kUnroll
     for (int in_tile = 0; in_tile < kLayout.slices; ++in_tile)
       method.template add<kFormat>(p, tile, in_tile, slice + in_tile);
     stream.release(kLayout.tile_bytes());
@@ -148,7 +149,7 @@ RIDGE_INLINE void multiply(const MatvecParams& p, Stream& stream, float2* partia
 }
 
 // The same for a warp whose tiles are whole segments, each of which has its own sums.
-template <class Method, Format kFormat, class Stream>
+template <class Method, Format kFormat, int kUnroll, class Stream>
 RIDGE_INLINE void multiply_segments(const MatvecParams& p, Stream& stream, float2* partials, int slice, int slices,
                                     int tiles) {
   constexpr TileLayout kLayout = layout_of(kFormat);
@@ -159,7 +160,7 @@ RIDGE_INLINE void multiply_segments(const MatvecParams& p, Stream& stream, float
 #pragma unroll 1
     for (; slice < end; slice += kLayout.slices, --tiles) {
       const char* tile = stream.acquire();
-#pragma unroll
+#pragma unroll kUnroll
       for (int in_tile = 0; in_tile < kLayout.slices; ++in_tile)
         method.template add<kFormat>(p, tile, in_tile, slice + in_tile);
       stream.release(kLayout.tile_bytes());
@@ -296,7 +297,8 @@ RIDGE_INLINE void finish_splits(const MatvecParams& p, const BlockWork& work, co
   }
 }
 
-template <class Method>
+// kUnroll is 1 to keep the code short, with one copy for both slices of a tile.
+template <class Method, class Formats = CommonFormats, int kUnroll = 2>
 RIDGE_INLINE void matvec(const MatvecParams& p) {
   constexpr bool kSeveral = Method::kTokens > 1;
   start_next_kernel();
@@ -324,6 +326,7 @@ RIDGE_INLINE void matvec(const MatvecParams& p) {
                      (matrix.column_tiles - work.column_tiles) * matrix.tile_bytes};
   WeightStream<kSeveral> stream(p.stream, warp, matrix.tiles + tile * matrix.tile_bytes, tiles, matrix.tile_bytes,
                                 Reuse::kOnce, runs);
+  if constexpr (requires { Method::prepare(p, matrix.format); }) Method::prepare(p, matrix.format);
 
   wait_for_inputs();
   mark(p.times, Moment::kInputReady);
@@ -338,11 +341,11 @@ RIDGE_INLINE void matvec(const MatvecParams& p) {
   }
   __syncthreads();
   mark(p.times, Moment::kInputStaged);
-  with_format(matrix.format, [&](auto tag) {
+  with_format<Formats>(matrix.format, [&](auto tag) {
     if constexpr (Method::kOrdered) {
-      multiply_segments<Method, tag.kFormat>(p, stream, partials, first_slice, work.slices, tiles);
+      multiply_segments<Method, tag.kFormat, kUnroll>(p, stream, partials, first_slice, work.slices, tiles);
     } else {
-      multiply<Method, tag.kFormat>(p, stream, partials, first_slice, work.slices, tiles);
+      multiply<Method, tag.kFormat, kUnroll>(p, stream, partials, first_slice, work.slices, tiles);
     }
   });
   prefetch_to_l2(p.lookahead.base + int64_t{p.lookahead.stride} * (blockIdx.x * warp_count() + warp),

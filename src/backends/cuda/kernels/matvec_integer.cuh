@@ -2,6 +2,7 @@
 
 #include "matvec.cuh"
 
+// The arithmetic of matvec_integer.cu.
 namespace ridge::backends::cuda {
 
 // A lane's sums over its own columns: high and low bytes for the even row, then for the odd row.
@@ -55,7 +56,8 @@ struct Dp4aDots {
 };
 
 // Beside the bytes, shared memory holds [slice][16 columns]: the factor that undoes the scale, and the columns' sum.
-template <class Dots>
+// Where kSharedBook, it also holds the codebook.
+template <class Dots, bool kSharedBook = false>
 struct IntegerMethod {
   static constexpr int kTokens = 1;
   static constexpr bool kOrdered = false;
@@ -63,6 +65,14 @@ struct IntegerMethod {
   Dots dots;
   float scaled[2] = {};  // for the even and the odd row
   float offsets[2] = {};
+
+  RIDGE_INLINE static void prepare(const MatvecParams& p, Format format)
+    requires kSharedBook
+  {
+    with_format<AllFormats>(format, [&](auto tag) {
+      if constexpr (layout_of(tag.kFormat).entries != 0) SharedBook::fill<tag.kFormat>(p.book_offset, p.book_bytes);
+    });
+  }
 
   RIDGE_INLINE static void stage(const MatvecParams& p, int slice, int /*token*/, float4 x) {
     // Adding this rounds to an integer in the low bits. The 128 makes both bytes signed, once the low one is flipped.
@@ -86,15 +96,21 @@ struct IntegerMethod {
       constexpr TileLayout kLayout = layout_of(kFormat);
       constexpr int kRuns = LaneScales<kFormat>::kRuns;
       const char* weights = tile + in_tile * kLayout.slice_bytes();
-      Codes<kLayout.bits> codes;
+      LaneCodes<kFormat> codes;
       codes.load(weights);
       dots.load(slice);
+      const auto bytes = [&](int step, int odd) {
+        if constexpr (kSharedBook && layout_of(kFormat).entries != 0) {
+          return codes.bytes(step, odd, SharedBook::at_offset<kFormat>(p.book_offset, p.book_bytes));
+        } else {
+          return codes.bytes(step, odd);
+        }
+      };
       ByteSums sums[kRuns] = {};
 #pragma unroll
       for (int quarter = 0; quarter < 4; ++quarter) {
         const int step = 2 * quarter;
-        dots.add(sums[quarter * kRuns / 4],
-                 {codes.bytes(step, 0), codes.bytes(step, 1), codes.bytes(step + 1, 0), codes.bytes(step + 1, 1)},
+        dots.add(sums[quarter * kRuns / 4], {bytes(step, 0), bytes(step, 1), bytes(step + 1, 0), bytes(step + 1, 1)},
                  quarter);
       }
       const LaneScales<kFormat> scales(tile, weights);
@@ -113,7 +129,7 @@ struct IntegerMethod {
 
   template <Format kFormat>
   RIDGE_INLINE void flush(const MatvecParams& /*p*/, float2* partials) {
-    constexpr float kOddUnit = Codes<layout_of(kFormat).bits>::kOddByteUnit;
+    constexpr float kOddUnit = LaneCodes<kFormat>::kOddByteUnit;
     const float even = warp_sum<4>(fmaf(scaled[0], kCodeUnit, offsets[0]));
     const float odd = warp_sum<4>(fmaf(scaled[1], kCodeUnit * kOddUnit, offsets[1]));
     if (lane_index() % 4 == 0) partials[lane_index() / 4] = {even, odd};

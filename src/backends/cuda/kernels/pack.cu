@@ -1,7 +1,7 @@
 // pack: one block repacks 16 rows from a file's layout into a row of tiles. It runs once, at load, behind the upload.
 // embed: one block unpacks one token's row of a tiled table.
 
-#include "file_blocks.cuh"
+#include "low_bit_file_blocks.cuh"
 
 namespace ridge::backends::cuda {
 namespace {
@@ -28,7 +28,10 @@ RIDGE_INLINE float run_peak(const PackParams& p, const uint8_t* row, int run, in
   } else {
     constexpr Scales kScales = layout_of(kFormat).scales;
     const RunScales scales = FileRun<kFormat>(row, run).scales();
-    const float largest_small = kScales == Scales::kSuperAffine ? 63 : kScales == Scales::kSuperSymmetric ? 128 : 1;
+    const float largest_small = kScales == Scales::kSuperAffine        ? 63
+                                : kScales == Scales::kSuperSymmetric   ? 128
+                                : layout_of(kFormat).header_bytes != 0 ? 31
+                                                                       : 1;
     const float m_weight = row_unit<kFormat>(odd) * (kScales == Scales::kAffine ? kCodeUnit / kOffsetUnit : 1.F);
     return fmaxf(fabsf(scales.d) * largest_small, fabsf(scales.m) * m_weight);
   }
@@ -94,11 +97,23 @@ RIDGE_INLINE void store_scales(const RunScales (&rows)[2], const float (&gain)[2
     at<uint16_t>(scales, 2 * lane) = byte(even) | byte(odd) << 8;
     at<uint8_t>(scales, 2 * kWarpLanes + lane) = (even.small[1] & 15) | (odd.small[1] & 15) << 4;
     if (writes_header) at<uint2>(header, 8 * (lane / 4)) = {d, m_times(-1.F)};
+  } else if constexpr (kLayout.scales == Scales::kPowerOfTwo) {
+    at<uint16_t>(scales, 2 * lane) = __byte_perm(d, 0, 0x31);
+  } else if constexpr (kLayout.scales == Scales::kSuperNibbles) {
+    at<uint32_t>(scales, 4 * lane) = even.small[0] | even.small[1] << 8 | odd.small[0] << 16 | odd.small[1] << 24;
+    if (writes_header) at<uint2>(header, 8 * (lane / 4)) = {d, m_times(-1.F)};
   } else {
-    const auto bytes = [](const RunScales& row) -> uint32_t {
-      return (row.small[0] + 128) | (row.small[1] + 128) << 16;
-    };
-    at<uint32_t>(scales, 4 * lane) = bytes(even) | bytes(odd) << 8;
+    if constexpr (kLayout.scales == Scales::kSuperOdd && kLayout.runs == 1) {
+      at<uint8_t>(scales, lane) = even.small[0] | odd.small[0] << 4;
+    } else if constexpr (kLayout.scales == Scales::kSuperOdd) {
+      at<uint16_t>(scales, 2 * lane) = even.small[0] | even.small[1] << 4 | odd.small[0] << 8 | odd.small[1] << 12;
+    } else {
+      const auto bytes = [](const RunScales& row) -> uint32_t {
+        return (row.small[0] + 128) | (row.small[1] + 128) << 16;
+      };
+      using Bytes = std::conditional_t<kLayout.runs == 1, uint16_t, uint32_t>;
+      at<Bytes>(scales, sizeof(Bytes) * lane) = bytes(even) | bytes(odd) << 8;
+    }
     if (writes_header) at<uint32_t>(header, 4 * (lane / 4)) = d;
   }
 }
@@ -106,19 +121,28 @@ RIDGE_INLINE void store_scales(const RunScales (&rows)[2], const float (&gain)[2
 template <Format kFormat>
 RIDGE_INLINE void pack_blocks(const PackParams& p, const LaneRows& rows, const float (&gain)[2], int run, char* tile,
                               char* slice) {
-  Codes<layout_of(kFormat).bits> codes{};
+  constexpr TileLayout kLayout = layout_of(kFormat);
+  LaneCodes<kFormat> codes{};
   RunScales scales[2];
 #pragma unroll
   for (int odd = 0; odd < 2; ++odd) {
     if (rows[odd] == nullptr || 32 * run >= p.columns) continue;
     const FileRun<kFormat> source(rows[odd], run);
     scales[odd] = source.scales();
+    if constexpr (is_common(kFormat)) {
 #pragma unroll
-    for (int pair = 0; pair < 16; ++pair) {
-      put_pair(codes, pair, odd, source.code(2 * pair) | source.code(2 * pair + 1) << 16);
+      for (int pair = 0; pair < 16; ++pair) {
+        put_pair(codes, pair, odd, source.code(2 * pair) | source.code(2 * pair + 1) << 16);
+      }
+    } else {
+      source.put(codes, odd);
     }
   }
   store_codes(codes, slice);
+  if constexpr (kLayout.tail_bytes != 0) {
+    at<typename LaneCodes<kFormat>::Tail>(slice, kLayout.tail_offset() + kLayout.tail_bytes * lane_index()) =
+        codes.tail;
+  }
   store_scales<kFormat>(scales, gain, tile, slice);
 }
 
@@ -172,7 +196,7 @@ RIDGE_INLINE void pack_row_tile(const PackParams& p, float (&peaks)[kPackWarps][
 
 extern "C" __global__ void __launch_bounds__(kRowThreads) pack(const __grid_constant__ PackParams p) {
   __shared__ float peaks[kPackWarps][kTileRows];
-  with_format(p.matrix.format, [&](auto tag) { pack_row_tile<tag.kFormat>(p, peaks); });
+  with_format<AllFormats>(p.matrix.format, [&](auto tag) { pack_row_tile<tag.kFormat>(p, peaks); });
 }
 
 extern "C" __global__ void __launch_bounds__(kRowThreads) embed(const __grid_constant__ EmbedParams p) {
@@ -189,8 +213,9 @@ extern "C" __global__ void __launch_bounds__(kRowThreads) embed(const __grid_con
   const int64_t tile = int64_t{token / kTileRows} * p.table.column_tiles + index / slices;
   const float factor = p.table.row_pairs[token / 2].factor[token % 2];
   Fragment steps[kSliceSteps];
-  with_format(p.table.format,
-              [&](auto tag) { unpack<tag.kFormat>(p.table.tiles + tile * p.table.tile_bytes, index % slices, steps); });
+  with_format<AllFormats>(p.table.format, [&](auto tag) {
+    unpack<tag.kFormat>(p.table.tiles + tile * p.table.tile_bytes, index % slices, steps);
+  });
   auto* output = reinterpret_cast<float4*>(p.output + int64_t{blockIdx.x} * p.stride + column);
 #pragma unroll
   for (int step = 0; step < kSliceSteps; ++step) {

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <type_traits>
+
+#include "../../../quant/codebooks.h"
+#include "primitives.cuh"
+#include "tile_format.h"
+
+// The codebooks as kernels read them. An entry is one or two words of codes, each in the order 0, 2, 1, 3.
+namespace ridge::backends::cuda {
+
+template <Format kFormat>
+using BookEntry = std::conditional_t<layout_of(kFormat).entry_bytes() == 4, uint32_t, uint2>;
+
+template <Format kFormat>
+struct BookWords {
+  alignas(128) uint32_t words[layout_of(kFormat).book_bytes() / 4];
+};
+
+// Magnitudes are stored as positive values, and ternary entries as shifted down.
+template <Format kFormat>
+constexpr BookWords<kFormat> make_book() {
+  constexpr TileLayout kLayout = layout_of(kFormat);
+  constexpr quant::Codebook kBook = kFormat == Format::kIQ3_XXS   ? quant::kIQ3_XXSBook
+                                    : kFormat == Format::kIQ3_S   ? quant::kIQ3_SBook
+                                    : kFormat == Format::kIQ2_XXS ? quant::kIQ2_XXSBook
+                                    : kFormat == Format::kIQ2_XS  ? quant::kIQ2_XSBook
+                                    : kFormat == Format::kIQ2_S   ? quant::kIQ2_SBook
+                                                                  : quant::kIQ1Book;
+  static_assert(kBook.entries == kLayout.entries && kBook.width == kLayout.entry_bytes());
+  BookWords<kFormat> book = {};
+  for (int i = 0; i < kBook.entries * kBook.width; ++i) {
+    const int value = kBook.value(i / kBook.width, i % kBook.width);
+    const uint32_t code = kLayout.middle() + (kLayout.coding == Coding::kTernary ? 8 * value - 1 : value);
+    book.words[i / 4] |= code << (i % 2 * 16 + i % 4 / 2 * 8);
+  }
+  return book;
+}
+
+template <Format kFormat>
+__device__ const BookWords<kFormat> kBookWords = make_book<kFormat>();
+
+// Reads through L1, which needs no preparation.
+struct CachedBook {
+  template <Format kFormat>
+  RIDGE_INLINE BookEntry<kFormat> entry(uint32_t index) const {
+    constexpr Format kOwner = kFormat == Format::kIQ1_M ? Format::kIQ1_S : kFormat;
+    return __ldg(reinterpret_cast<const BookEntry<kFormat>*>(kBookWords<kOwner>.words) + index);
+  }
+};
+
+// Reads from shared memory, where each entry is repeated along its row of banks as often as there is room. Lanes take
+// different copies, so that they meet in a bank seldom or never.
+struct SharedBook {
+  // `bytes` is a power of two, and at least the book's size.
+  template <Format kFormat>
+  RIDGE_INLINE static SharedBook at_offset(int offset, int bytes) {
+    constexpr TileLayout kLayout = layout_of(kFormat);
+    const int stride = min(bytes / kLayout.entries, 128);
+    return {shared_memory + offset + (lane_index() * kLayout.entry_bytes() & (stride - 1)), stride};
+  }
+
+  // The whole block calls this, and a barrier follows.
+  template <Format kFormat>
+  RIDGE_INLINE static void fill(int offset, int bytes) {
+    constexpr TileLayout kLayout = layout_of(kFormat);
+    const int stride = min(bytes / kLayout.entries, 128), shift = __ffs(stride) - 1;
+#pragma unroll 4
+    for (int place = 16 * threadIdx.x; place < stride * kLayout.entries; place += 16 * blockDim.x) {
+      const auto entry = [&](int byte) { return CachedBook{}.entry<kFormat>((place + byte) >> shift); };
+      if constexpr (kLayout.entry_bytes() == 4) {
+        at<uint4>(shared_memory, offset + place) = {entry(0), entry(4), entry(8), entry(12)};
+      } else {
+        const uint2 first = entry(0), second = entry(8);
+        at<uint4>(shared_memory, offset + place) = {first.x, first.y, second.x, second.y};
+      }
+    }
+  }
+
+  template <Format kFormat>
+  RIDGE_INLINE BookEntry<kFormat> entry(uint32_t index) const {
+    return read<BookEntry<kFormat>>(first_copy, static_cast<int>(index) * stride);
+  }
+
+  const char* first_copy;  // for this lane
+  int stride;
+};
+
+}  // namespace ridge::backends::cuda
