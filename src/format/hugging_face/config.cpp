@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "format/hugging_face/families/families.h"
+#include "format/hugging_face/fp8.h"
 
 namespace ridge::format {
 namespace {
@@ -65,7 +66,8 @@ void refuse_quantized(const JsonObject& config) {
   if (config.has("quantization")) config.refuse("quantization", kAdvice);
   if (!config.has("quantization_config")) return;
   const std::optional<std::string> method = config.object("quantization_config").string("quant_method");
-  if (method != "mxfp4") config.refuse("quantization_config", kAdvice);
+  if (method != "mxfp4" && !accept_fp8(config.object("quantization_config")))
+    config.refuse("quantization_config", kAdvice);
 }
 
 void refuse_untranslated(const JsonObject& config, const Family& family) {
@@ -178,7 +180,7 @@ Translation translate_config(const JsonObject& config, ModelFile::Contents& cont
   const Family& family = family_of(text);
   refuse_quantized(config);
   Translation t{family, text.with_defaults(json(family.defaults)).with_defaults(json(kCommonDefaults)), contents,
-                hollow};
+                hollow, config.object("quantization_config")};
   refuse_untranslated(t.config, family);
   contents.metadata.set_string("general.architecture", family.architecture);
   family.translate_keys(t);

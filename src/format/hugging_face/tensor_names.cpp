@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "format/diagnosis.h"
+#include "format/hugging_face/fp8.h"
 #include "format/hugging_face/tensor_edits.h"
 
 namespace ridge::format {
@@ -200,6 +201,7 @@ void translate_tensors(const Translation& t) {
   std::erase_if(tensors, unused);
   std::erase_if(raw, unused);
   convert_mxfp4(t, raw);
+  convert_fp8(t, raw);
   if (!raw.empty()) {
     throw InputError("{}: {}.dtype is \"{}\", {}", t.contents.path.string(), printable(raw[0].name), raw[0].dtype,
                      kReadableTypes);

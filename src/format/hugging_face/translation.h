@@ -40,6 +40,7 @@ struct Translation {
   JsonObject config;  // of the text model, with the defaults
   ModelFile::Contents& contents;
   bool hollow = false;  // whether large tensors may be left unconverted
+  JsonObject quantization = {};
 
   // Names follow the architecture's prefix.
   std::string key(std::string_view name) const;
