@@ -29,22 +29,6 @@ void add_attention(const Attention& attention, const Cache& cache, const StepSha
   }
 }
 
-double values_of(Weight weight) { return static_cast<double>(weight->rows() * weight->columns()); }
-
-double experts_flops_per_row(const Experts& experts) {
-  const double expert = 3 * values_of(experts.down.matrix) / static_cast<double>(experts.down.matrix->shape[2]);
-  return 2 * (experts.routing.used * expert + (experts.router ? values_of(experts.router->matrix) : 0));
-}
-
-// The bytes of the experts that no row picks.
-double unread_bytes(const Experts& experts, double rows) {
-  double bytes = 0;
-  for (const Projection& part : {experts.gate, experts.up, experts.down}) {
-    bytes += static_cast<double>(part.matrix->bytes() + (part.bias != nullptr ? part.bias->bytes() : 0));
-  }
-  return bytes * (1 - experts_touched(experts, rows) / static_cast<double>(experts.down.matrix->shape[2]));
-}
-
 double linear_flops_per_row(const Linear& linear) {
   const auto columns = static_cast<double>(linear.parts[0].matrix->columns());
   const auto outputs = static_cast<double>(linear.parts[0].matrix->rows());
@@ -54,6 +38,24 @@ double linear_flops_per_row(const Linear& linear) {
     flops += (2 * columns + (part.bias != nullptr ? 1 : 0)) * part.matrix->rows();
   }
   return flops;
+}
+
+double values_of(Weight weight) { return static_cast<double>(weight->rows() * weight->columns()); }
+
+double experts_flops_per_row(const Experts& experts) {
+  const double expert = 3 * values_of(experts.down.matrix) / static_cast<double>(experts.down.matrix->shape[2]);
+  const auto width = static_cast<double>(experts.up.matrix->columns());
+  return 2 * experts.routing.used * expert + (experts.router ? linear_flops_per_row({{*experts.router}}) : 0) +
+         (experts.norm ? kNormFlops * width : 0) + (experts.residual ? width : 0);
+}
+
+// The bytes of the experts that no row picks.
+double unread_bytes(const Experts& experts, double rows) {
+  double bytes = 0;
+  for (const Projection& part : {experts.gate, experts.up, experts.down}) {
+    bytes += static_cast<double>(part.matrix->bytes() + (part.bias != nullptr ? part.bias->bytes() : 0));
+  }
+  return bytes * (1 - experts_touched(experts, rows) / static_cast<double>(experts.down.matrix->shape[2]));
 }
 
 double flops_per_row(const Graph& graph, const Node& node) {
@@ -66,7 +68,8 @@ double flops_per_row(const Graph& graph, const Node& node) {
     // For each number of the state: its decay, and a multiply-add each to read, update and query it.
     return 7.0 * net->value_heads * net->key_dim * net->value_dim + 2 * values_of(net->convolution);
   }
-  if (const auto* norm = std::get_if<RmsNorm>(&operation)) return (kNormFlops + (norm->residual ? 1 : 0)) * width;
+  if (const auto* norm = std::get_if<RmsNorm>(&operation))
+    return (kNormFlops + (norm->residual ? 1 : 0) + (norm->scale != 1 ? 1 : 0)) * width;
   if (std::holds_alternative<LayerNorm>(operation)) return (kNormFlops + 3) * width;
   if (std::holds_alternative<Add>(operation) || std::holds_alternative<Scale>(operation)) return width;
   if (std::holds_alternative<Gate>(operation)) return kActivationFlops * graph.values[node.outputs[0]].width;
@@ -113,7 +116,7 @@ Cost node_cost(const Graph& graph, const Node& node, const StepShape& shape) {
     cost.weight_bytes = rows * weights_of(node).front()->row_bytes();
     return cost;
   }
-  for (const Weight weight : weights_of(node)) cost.weight_bytes += weight->bytes();
+  cost.weight_bytes = static_cast<double>(weight_bytes(node));
   if (const auto* attention = std::get_if<Attention>(&node.operation)) {
     add_attention(*attention, graph.caches[attention->cache], shape, rows / static_cast<double>(shape.rows()), cost);
   } else if (const auto* experts = std::get_if<Experts>(&node.operation)) {

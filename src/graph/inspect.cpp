@@ -43,6 +43,12 @@ std::vector<Weight> weights_of(const Node& node) {
   return weights;
 }
 
+uint64_t weight_bytes(const Node& node) {
+  uint64_t bytes = 0;
+  for (const Weight weight : weights_of(node)) bytes += weight->bytes();
+  return bytes;
+}
+
 std::vector<Weight> weights_of(const Graph& graph) {
   std::vector<Weight> weights;
   std::unordered_set<Weight> seen;

@@ -9,6 +9,8 @@ namespace ridge::graph {
 // Every weight that the node reads.
 std::vector<Weight> weights_of(const Node& node);
 
+uint64_t weight_bytes(const Node& node);
+
 // Every weight that the graph reads, once each, in order of first use.
 std::vector<Weight> weights_of(const Graph& graph);
 

@@ -4,6 +4,7 @@
 #include <rapidcheck/gtest.h>
 
 #include "graph/fusion.h"
+#include "graph/inspect.h"
 #include "random_graph.h"
 
 namespace ridge::graph {
@@ -35,9 +36,29 @@ RC_GTEST_PROP(Cost, FusionSavesOnlyActivations, (uint32_t seed)) {
   const StepShape shape{{{0, 7}, {70, 1}}, 2};
   const Cost before = step_cost(graph, shape);
   const Cost after = step_cost(fuse(graph), shape);
-  RC_ASSERT(after.flops == before.flops);
-  RC_ASSERT(after.memory_bytes() == before.memory_bytes());
+  RC_ASSERT(after.cache_bytes == before.cache_bytes);
   RC_ASSERT(after.activation_bytes <= before.activation_bytes);
+  const auto uses = [](const Graph& each) {
+    size_t count = 0;
+    for (const Node& node : each.nodes) count += weights_of(node).size();
+    return static_cast<double>(count);
+  };
+  // A norm with several readers is repeated in each.
+  const double repeated = (uses(fuse(graph)) - uses(graph)) * test::kWidth * sizeof(float);
+  RC_ASSERT(std::abs(after.weight_bytes - before.weight_bytes - repeated) < 1e-6);
+  if (repeated == 0) RC_ASSERT(after.flops == before.flops);
+}
+
+TEST(Cost, ATokenReadsItsOwnExpertsAndALongPromptAll) {
+  test::WeightStore store;
+  Builder b;
+  const Wire x = b.embed(store.make("embed", {test::kWidth, test::kVocabulary}));
+  const Graph graph = test::finish_decoder(b, store, test::experts(b, store, x, x));
+  constexpr double kExpertValues = 3 * 3 * test::kWidth;
+  const Cost one = node_cost(graph, graph.nodes[2], {{{0, 1}}, 1});
+  EXPECT_DOUBLE_EQ(one.weight_bytes, 2 * kExpertValues * sizeof(float));
+  EXPECT_DOUBLE_EQ(one.flops, 2 * 2 * kExpertValues);
+  EXPECT_DOUBLE_EQ(node_cost(graph, graph.nodes[2], {{{0, 500}}, 1}).weight_bytes, 5 * kExpertValues * sizeof(float));
 }
 
 RC_GTEST_PROP(Cost, AttentionCountsEachVisiblePair, (uint8_t position, uint8_t more_rows, uint8_t window)) {

@@ -57,12 +57,34 @@ TEST(Segments, ChainToTheSameLogits) {
   EXPECT_EQ(result.logits, test::run_graph(graph).logits);
 }
 
-TEST(Segments, RefuseACutInsideALayer) {
+TEST(Segments, CarrySeveralValuesOverACutInsideALayer) {
   WeightStore store;
   Graph graph = test::transformer(store, {0});
+  const std::vector<float> expected = test::run_graph(graph).logits;
   for (size_t node = 3; node < graph.nodes.size(); ++node) graph.nodes[node].device = 1;
-  EXPECT_THAT([&] { split_by_device(fuse(graph)); },
-              testing::ThrowsMessage<InputError>(testing::HasSubstr("before k")));
+  const std::vector<Segment> segments = split_by_device(fuse(graph));
+  EXPECT_EQ(test::run_graph(segments[1].graph, test::run_graph(segments[0].graph).carry).logits, expected);
+}
+
+TEST(Segments, RefuseToPartBorrowedKeysFromTheirLender) {
+  WeightStore store;
+  Builder b;
+  const Wire x = b.embed(store.make("embed", {test::kWidth, test::kVocabulary}));
+  const Wire lender = b.attention(x, x, x, {.heads = 2}, test::kCacheShape);
+  b.set_device(1);
+  const Graph graph = test::finish_decoder(b, store, b.borrowed_attention(lender, lender, {.heads = 2}));
+  EXPECT_THAT([&] { split_by_device(graph); }, testing::ThrowsMessage<InputError>(testing::HasSubstr("one device")));
+}
+
+TEST(Fusion, LeavesOneNodeOfALayerOfExperts) {
+  WeightStore store;
+  Builder b;
+  const Wire x = b.embed(store.make("embed", {test::kWidth, test::kVocabulary}));
+  const Wire normed = b.rms_norm(x, {store.make("ffn_norm", {test::kWidth}), 1e-5F});
+  const Graph graph = fuse(test::finish_decoder(b, store, x + test::experts(b, store, normed, normed)));
+  const auto& experts = std::get<Experts>(graph.nodes[1].operation);
+  EXPECT_TRUE(experts.norm && experts.router && experts.residual);
+  EXPECT_THAT(graph.nodes[1].inputs, ElementsAre(0, 0));
 }
 
 // Stamps each value's bytes when it is written, and checks the stamp wherever it is needed.

@@ -56,6 +56,15 @@ inline graph::Graph transformer(WeightStore& store, const std::vector<int>& devi
   return finish_decoder(b, store, x);
 }
 
+// Two of five, chosen from `routed`.
+inline graph::Wire experts(graph::Builder& b, WeightStore& store, graph::Wire x, graph::Wire routed) {
+  return b.experts(x, b.linear(routed, {store.make("router", {kWidth, 5})}),
+                   {.routing = {.used = 2},
+                    .gate = {store.make("gates", {kWidth, 3, 5})},
+                    .up = {store.make("ups", {kWidth, 3, 5})},
+                    .down = {store.make("downs", {3, kWidth, 5})}});
+}
+
 // Operations wired at random to recent values, so that some fit a fusion and many nearly do.
 inline graph::Graph random_graph(WeightStore& store, uint32_t seed) {
   std::mt19937 random(seed);
@@ -65,15 +74,23 @@ inline graph::Graph random_graph(WeightStore& store, uint32_t seed) {
   const auto linear = [&](graph::Wire x) {
     return b.linear(x, {store.make("w", {kWidth, kWidth}), random() % 2 == 0 ? store.make("b", {kWidth}) : nullptr});
   };
+  std::optional<graph::Wire> lender;
   for (uint32_t count = random() % 24; count > 0; --count) {
-    const uint32_t choice = random() % 8;
+    const uint32_t choice = random() % 13;
     const graph::Wire x = pick();
     if (choice == 0) wires.push_back(b.rms_norm(x, {store.make("n", {random() % 3 == 0 ? 4 : kWidth}), 1e-5F}));
     if (choice == 1) wires.push_back(x + pick());
     if (choice == 2) wires.push_back(b.gate(x, pick(), graph::Activation::kGeluTanh));
     if (choice == 3) wires.push_back(b.gate(linear(x), linear(x), graph::Activation::kSilu));
     if (choice == 4) wires.push_back(b.attention(x, pick(), pick(), {.heads = 2}, kCacheShape));
-    if (choice >= 5) wires.push_back(linear(x));
+    if (choice == 4) lender = wires.back();
+    if (choice == 5 && lender) wires.push_back(b.borrowed_attention(x, *lender, {.heads = 2}));
+    if (choice == 6) wires.push_back(b.scale(x, {0.5F, random() % 2 == 0 ? 0.F : 3.F}));
+    if (choice == 7) wires.push_back(experts(b, store, x, random() % 4 == 0 ? pick() : x));
+    if (choice == 8) wires.push_back(pick() + b.rms_norm(x, {store.make("n", {kWidth}), 1e-5F}));
+    if (choice == 9)
+      wires.push_back(b.gate(b.linear(x, {store.make("g", {kWidth, 1})}), linear(x), graph::Activation::kSigmoid));
+    if (choice >= 10) wires.push_back(linear(x));
   }
   graph::Graph graph = finish_decoder(b, store, wires.back());
   if (random() % 2 == 0) graph.hidden.reset();
