@@ -28,6 +28,9 @@ std::vector<std::string> respell(const CLI::App& command, std::span<char* const>
     if (!is_value && word == "--") break;
     // llama.cpp's -ngl is a long name behind one dash, which CLI11 would read as -n gl.
     if (!is_value && word == "-ngl") word = "--ngl";
+    if (!is_value && word == "-cmoe") word = "--cpu-moe";
+    if (!is_value && word == "-ncmoe") word = "--n-cpu-moe";
+    if (!is_value && (word == "-ctk" || word == "-ctv")) word = "--cache-type";
     if (!is_value && word == "-jf") word = "--json-schema-file";
     const CLI::Option* option = !is_value && word.starts_with('-') ? command.get_option_no_throw(word) : nullptr;
     const bool misleads = (!is_value && is_dashed_text(word)) || word.starts_with('[') || word.starts_with(kTextMark);

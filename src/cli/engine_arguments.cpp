@@ -7,6 +7,7 @@
 #include "backends/common/validate.h"
 #include "base/error.h"
 #include "cli/dispatch.h"
+#include "cli/quantities.h"
 
 namespace ridge::cli {
 
@@ -16,6 +17,12 @@ void EngineArguments::declare(Arguments& arguments, const std::string& context_h
   arguments.option("-c,--ctx", options_.context, context_help);
   arguments.option("-b,--batch", options_.batch_rows, "Tokens in a prefill step (default: what suits the device)");
   arguments.option("--ngl,--gpu-layers", options_.gpu_layers, "Layers on the GPU, also -ngl; the CPU runs the rest");
+  arguments.flag("--cpu-moe", cpu_moe_,
+                 "Keep all experts in host memory (default: those that the GPU has no room for)");
+  arguments.option("--n-cpu-moe", options_.cpu_expert_layers, "The same for the first N layers, also -ncmoe");
+  arguments.option("--gpu-memory", gpu_memory_, "The most GPU memory to allocate, such as 8GB (default: what is free)");
+  arguments.repeated("--cache-type,--cache-type-k,--cache-type-v", cache_types_,
+                     "f16 or q8_0, for both keys and values; also -ctk and -ctv (default: f16)");
   arguments.flag("--deterministic", options_.deterministic, "Give the same bits in any batch and any chunking");
   arguments.list("--disable", disabled_, "Turn off optimisations; an unknown name lists them");
 }
@@ -23,6 +30,16 @@ void EngineArguments::declare(Arguments& arguments, const std::string& context_h
 engine::LoadOptions EngineArguments::options() const {
   engine::LoadOptions options = options_;
   for (const std::string& name : disabled_) options.backend.disabled.insert(lower_case(name));
+  if (cpu_moe_) options.cpu_expert_layers = INT32_MAX;
+  if (!gpu_memory_.empty()) options.backend.gpu_memory = std::max<uint64_t>(parse_size("--gpu-memory", gpu_memory_), 1);
+  for (const std::string& name : cache_types_) {
+    const std::string type = lower_case(name);
+    if (type != "f16" && type != "q8_0") throw UsageError("--cache-type takes f16 or q8_0, not '{}'", name);
+    if (type != lower_case(cache_types_.front())) {
+      throw UsageError("keys and values have one cache type, and {} and {} were given", cache_types_.front(), name);
+    }
+    options.cache_type = type == "f16" ? graph::CacheType::kF16 : graph::CacheType::kQ8_0;
+  }
   options.progress = terminal_progress();
   return options;
 }

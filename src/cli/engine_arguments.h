@@ -9,7 +9,7 @@
 
 namespace ridge::cli {
 
-// The flags of every command that runs a model: --device, -t, -c, -b, -ngl, --deterministic and --disable.
+// The flags of every command that runs a model: where it runs, its context and cache, and the levers.
 class EngineArguments {
  public:
   void declare(Arguments& arguments, const std::string& context_help);
@@ -18,6 +18,9 @@ class EngineArguments {
  private:
   engine::LoadOptions options_;
   std::vector<std::string> disabled_;
+  bool cpu_moe_ = false;
+  std::string gpu_memory_;
+  std::vector<std::string> cache_types_;
 };
 
 // --temp, --top-k, --top-p and --min-p.

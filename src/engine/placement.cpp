@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "engine/offload.h"
 #include "engine/sequence_cache.h"
 #include "graph/fusion.h"
 
@@ -19,6 +20,13 @@ constexpr int kLeastDefaultContext = 512;
 constexpr int kHostParallel = 16;
 constexpr int kRowsPerDefaultSequence = 16;
 
+// Where weights must leave the card anyway, the default context takes this share of it, and has at least this length.
+constexpr int kOffloadCacheShare = 8;
+constexpr int kLeastOffloadContext = 4096;
+// A step that streams weights takes as long for any number of rows, so it has as many as this share has room for.
+constexpr int kOffloadWorkShare = 3;
+constexpr int kMostOffloadRows = 4096;
+
 // The largest n in [1, most] that passes, or 0. Whatever passes must pass for every smaller n too.
 template <class Test>
 int largest_passing(int most, Test passes) {
@@ -29,10 +37,6 @@ int largest_passing(int most, Test passes) {
     (passes(middle) ? low : most) = middle;
   }
   return low;
-}
-
-std::string bytes_text(uint64_t bytes) {
-  return bytes >= 1'000'000'000 ? fmt::format("{:.2f} GB", bytes / 1e9) : fmt::format("{:.1f} MB", bytes / 1e6);
 }
 
 struct Demand {
@@ -48,13 +52,14 @@ class Placer {
   Placer(const models::Model& model, std::span<backends::Backend* const> backends, const LoadOptions& options)
       : model_(model), backends_(backends), options_(options) {
     for (const backends::Backend* backend : backends) free_.push_back(backend->free_bytes());
+    rows_ = options.batch_rows != 0 ? options.batch_rows : backends[0]->preferred_rows();
     const bool on_host = backends.back()->runs_from_mapping();
     parallel_ = options.parallel != 0 ? options.parallel
                 : on_host             ? kHostParallel
                                       : backends[0]->preferred_rows() / kRowsPerDefaultSequence;
   }
 
-  Placement place() const {
+  Placement place() {
     const int gpu_layers = backends_.size() > 1 ? options_.gpu_layers.value() : model_.layers();
     std::vector<graph::Segment> segments = cut(gpu_layers);
     const auto pool_tokens = static_cast<int>(options_.cache_tokens.value_or(0));
@@ -65,6 +70,8 @@ class Placer {
                             ? options_.context
                             : std::min(model_.trained_context, pool_tokens != 0 ? pool_tokens : kMaxContext);
     const int shortest = options_.context != 0 ? longest : std::min(longest, kLeastDefaultContext);
+    if (may_offload() && largest_context(segments, shortest) < shortest) offload(segments.front(), longest);
+    if (options_.cpu_expert_layers > 0 && is_card()) widen_steps(segments.back(), shortest);
     const int context = largest_context(segments, longest);
     if (context < shortest) refuse(segments, gpu_layers, shortest, context);
     const int pool = options_.cache_tokens == 0 ? default_pool(segments, context) : 0;
@@ -72,10 +79,42 @@ class Placer {
   }
 
  private:
+  bool is_card() const { return !backends_[0]->runs_from_mapping(); }
+  bool may_offload() const { return is_card() && options_.gpu_layers.value_or(-1) < 0 && !options_.cpu_expert_layers; }
+
+  // Moves as few nodes to the host as leave room for the context. It changes nothing if that cannot help.
+  void offload(graph::Segment& segment, int longest) {
+    const auto most = static_cast<int>(offload_order(segment.graph).size());
+    const auto with = [&](int count) { return graph::Segment{segment.device, with_offload(segment.graph, count)}; };
+    const graph::Segment bare = with(most);
+    const int least = options_.context != 0 ? longest : std::min(longest, kLeastDefaultContext);
+    if (most == 0 || !fits(bare, least)) return;
+    widen_steps(bare, least);
+    const int modest = kPageTokens * largest_passing(ceil_div(longest, kPageTokens), [&](int pages) {
+                         return demand(bare, pages * kPageTokens).cache <= usable(0) / kOffloadCacheShare;
+                       });
+    const int context = largest_context({bare}, std::clamp(std::max(modest, kLeastOffloadContext), least, longest));
+    segment = with(most - largest_passing(most - 1, [&](int kept) { return fits(with(most - kept), context); }));
+  }
+
+  void widen_steps(const graph::Segment& segment, int context) {
+    if (options_.batch_rows != 0 || describe_offload(segment.graph).empty()) return;
+    const int preferred = rows_;
+    const auto too_wide = [&] {
+      return !fits(segment, context) || demand(segment, context).work > usable(0) / kOffloadWorkShare;
+    };
+    for (rows_ = std::max(preferred, kMostOffloadRows); rows_ > preferred && too_wide();) rows_ /= 2;
+  }
+
   std::vector<graph::Segment> cut(int gpu_layers) const {
     graph::Graph graph = model_.graph;
     if (gpu_layers < model_.layers()) {
       for (int node = 0; node < model_.layer_starts[model_.layers() - gpu_layers]; ++node) graph.nodes[node].device = 1;
+    }
+    const int host_layers = is_card() ? options_.cpu_expert_layers.value_or(0) : 0;
+    const auto end = host_layers < model_.layers() ? model_.layer_starts[host_layers] : std::ssize(graph.nodes);
+    for (graph::Node& node : std::span(graph.nodes).first(end)) {
+      node.on_host = node.device == 0 && std::holds_alternative<graph::Experts>(node.operation);
     }
     if (!options_.hidden_states) graph.hidden.reset();
     if (options_.enabled(kEarlySelect)) graph = graph::select_rows_early(graph);
@@ -85,8 +124,7 @@ class Placer {
 
   // `pool` is the tokens of a shared pool whose size is being chosen. It holds one context at least.
   backends::ProgramOptions program_options(int context, int pool = 0) const {
-    const int rows = options_.batch_rows != 0 ? options_.batch_rows : backends_[0]->preferred_rows();
-    backends::ProgramOptions program{.max_rows = std::max(rows, parallel_),
+    backends::ProgramOptions program{.max_rows = std::max(rows_, parallel_),
                                      .max_spans = parallel_,
                                      .max_context = context,
                                      .batch_invariant = options_.deterministic,
@@ -150,6 +188,8 @@ class Placer {
     if (options_.cache_tokens > 0) ways += "a lower --cache-tokens, or ";
     if (parallel_ > 1) ways += "a lower --parallel, or ";
     if (!backends_[segment.device]->runs_from_mapping()) {
+      if (options_.cpu_expert_layers) ways += "no --cpu-moe or --n-cpu-moe, or ";
+      if (options_.gpu_layers >= 0) ways += "no -ngl, or ";
       const int layers = largest_passing(gpu_layers - 1, [&](int count) { return fits(cut(count).back(), context); });
       ways += layers > 0 ? fmt::format("-ngl {} -c {}, or ", layers, context) : "";
       ways += "--device cpu, or ";
@@ -169,6 +209,7 @@ class Placer {
   const LoadOptions& options_;
   std::vector<uint64_t> free_;
   int parallel_ = 1;
+  int rows_ = 0;  // of a step
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "engine/chained_program.h"
 #include "engine/fingerprint.h"
+#include "engine/offload.h"
 
 namespace ridge::engine {
 namespace {
@@ -20,6 +21,7 @@ void check_options(const LoadOptions& options) {
   check_range("the context", options.context, 0, kMaxContext);
   check_range("the number of parallel sequences", options.parallel, options.cache_tokens ? 0 : 1, kMaxParallel);
   check_range("the tokens in the cache", options.cache_tokens.value_or(0), 0, kMaxCacheTokens);
+  check_range("the layers with experts on the CPU", options.cpu_expert_layers.value_or(0), 0, INT32_MAX);
   check_range("the batch size", options.batch_rows, 0, kMaxBatchRows);
   check_range("the number of threads", options.backend.threads, 0, kMaxThreads);
 }
@@ -36,6 +38,11 @@ void check_levers(const std::vector<backends::OpenedDevice>& devices, const back
   }
 }
 
+const backends::HostSide* host_side(const backends::Program& program) {
+  const auto* offloading = dynamic_cast<const backends::OffloadingProgram*>(&program);
+  return offloading != nullptr ? offloading->host_side() : nullptr;
+}
+
 backends::Observer with_widths(const Observer& observer, const graph::Graph& graph) {
   return [observer, &graph](const graph::Node& node, int output, std::span<const float> values) {
     observer(node, output, graph.values[node.outputs[output]].width, values);
@@ -47,6 +54,9 @@ backends::Observer with_widths(const Observer& observer, const graph::Graph& gra
 Runtime::Runtime(models::Model model, const LoadOptions& options)
     : model_(std::move(model)), disabled_(options.backend.disabled) {
   check_options(options);
+  for (graph::Cache& cache : model_.graph.caches) {
+    if (cache.kind != graph::CacheKind::kRecurrent) cache.type = options.cache_type;
+  }
   open_devices(options);
   check_levers(devices_, options.backend.disabled);
   std::vector<backends::Backend*> backends(devices_.size());
@@ -66,8 +76,16 @@ Runtime::Runtime(models::Model model, const LoadOptions& options)
     segments_.push_back({backends[segment.device], programs.back().get()});
   }
   program_ = chain_programs(std::move(programs));
+  const backends::HostSide* host = host_side(*segments_.back().program);
+  if (host != nullptr) {
+    description_ += " and " + host->cpu;
+    notes_.push_back(describe_plan(placement_.segments.back().graph, *host));
+  } else if (options.cpu_expert_layers > 0) {
+    notes_.emplace_back("no experts were moved to the CPU, since none were on a GPU");
+  }
   // On the host a step runs inside submit(), so a second one in flight would only hold back the first one's token.
-  pipelined_ = options.enabled(kPipelining) && devices_.size() == 1 && devices_[0].is_gpu && !options.observer;
+  pipelined_ = options.enabled(kPipelining) && devices_.size() == 1 && devices_[0].is_gpu && !options.observer &&
+               host == nullptr;
   engine_ = std::make_unique<Engine>(*program_, Engine::Options{model_.graph.caches, placement_.options,
                                                                 model_.vocabulary, options.hidden_states, pipelined_});
 }
@@ -99,6 +117,10 @@ std::string Runtime::fingerprint() const {
       text += fmt::format("|{}", program->page_bytes(cache));
     }
   }
+  if (const backends::HostSide* host = host_side(*segments_.back().program)) {
+    text += fmt::format("|{}|{}|{}", describe_offload(placement_.segments.back().graph),
+                        host->cpu.substr(0, host->cpu.find(',')), host->bus_bytes_per_s > 0);
+  }
   for (const std::string& lever : disabled_) text += "|" + lever;
   return text;
 }
@@ -114,7 +136,9 @@ double Runtime::limit_seconds(const graph::StepShape& shape) {
   for (const graph::Segment& segment : placement_.segments) {
     const backends::Limits limits = devices_[segment.device].backend->limits();
     if (limits.read_bytes_per_s == 0) return 0;
-    seconds += graph::limit_seconds(segment.graph, shape, limits.read_bytes_per_s, limits.flops_per_s);
+    const backends::HostSide* host = segment.device == 0 ? host_side(*segments_.back().program) : nullptr;
+    const double alone = graph::limit_seconds(segment.graph, shape, limits.read_bytes_per_s, limits.flops_per_s);
+    seconds += host != nullptr ? std::max(alone, host_limit_seconds(segment.graph, shape, *host)) : alone;
   }
   return seconds;
 }

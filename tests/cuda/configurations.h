@@ -31,6 +31,9 @@ inline std::vector<Configuration> configurations() {
       {"", {""}},
       {"", {"/1x", "/2x", "/5x", "/8x", "x2051", "attention/many-sequences/", "attention/depth-"}, 3},
 
+      {"stream_rows=2", {"offload/steps/"}},
+      {"streaming=0", {"offload/invariance/"}},
+
       {"integer-mma=0", {"/1x"}, 3},
       {"integer-decode=0", {"/1x"}, 3},
       {"matvec_warps=3,matvec_ring_kb=1,matvec_slot_bytes=1", {"/residual/1x", "/gate/1x", "/5x"}, 2},

@@ -25,8 +25,8 @@ TARGET_RATIO = 1.2
 TIMEOUT = 300
 # llama.cpp's step, and the tests that it suits.
 PEER_STEPS = {512: ["-p", "512", "-n", "128"], 4096: ["-p", "4096", "-n", "0"]}
-# Its own fitting with almost no margin, with the weights in pinned memory and in their mapping.
-PEER_FLAGS = ["-fitt 64 -lm none", "-fitt 64 -lm mmap"]
+# Its own fitting with a small margin, with the weights in pinned memory and in their mapping.
+PEER_FLAGS = ["-fitt 384 -lm none", "-fitt 384 -lm mmap"]
 
 Rows = dict[str, dict[str, Any]]
 

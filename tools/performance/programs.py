@@ -28,6 +28,10 @@ def commas(values: Iterable[int]) -> str:
     return ",".join(map(str, sorted(set(values)))) or "0"
 
 
+def without_backtrace(log: str) -> str:
+    return "\n".join(line for line in log.strip().splitlines() if ")[0x" not in line)
+
+
 def run(command: Command, timeout: float, check: bool = True) -> subprocess.CompletedProcess[str]:
     name, pipe = Path(str(command[0])).name, subprocess.PIPE
     try:
@@ -46,7 +50,7 @@ def run(command: Command, timeout: float, check: bool = True) -> subprocess.Comp
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
     if check and process.returncode != 0:
-        raise Failure(f"{name} exited with {process.returncode}: {(errors or output).strip()[-600:]}")
+        raise Failure(f"{name} exited with {process.returncode}: {without_backtrace(errors or output)[-600:]}")
     return subprocess.CompletedProcess(process.args, process.returncode, output, errors)
 
 

@@ -15,6 +15,7 @@ void add_attention_variant_cases(std::vector<Case>& cases, Size size);
 void add_delta_cases(std::vector<Case>& cases, Size size);
 void add_sample_cases(std::vector<Case>& cases, Size size);
 void add_transformer_cases(std::vector<Case>& cases);
+void add_offload_cases(std::vector<Case>& cases, Size size);
 void add_overlap_cases(std::vector<Case>& cases, Size size);
 
 }  // namespace ridge::backends::check

@@ -19,6 +19,7 @@ std::vector<Case> all_cases(Size size) {
   add_sample_cases(cases, size);
   add_transformer_cases(cases);
   add_overlap_cases(cases, size);
+  add_offload_cases(cases, size);
   return cases;
 }
 

@@ -8,6 +8,7 @@
 #include "backends/cuda/program.h"
 #include "base/error.h"
 #include "base/thread_pool.h"
+#include "graph/inspect.h"
 #include "hardware/profile.h"
 
 namespace ridge::backends {
@@ -59,6 +60,8 @@ class CudaBackend final : public Backend {
   CudaBackend(std::unique_ptr<gpu::Device> device, const BackendOptions& options)
       : tuning_(tuning_for(options)),
         card_(std::move(device), tuning_),
+        options_(options),
+        free_at_start_(card_.device().free_bytes()),
         threads_(options.threads > 0 ? options.threads : std::min(default_thread_count(), kUploadThreads)) {}
 
   std::string description() const override {
@@ -76,25 +79,43 @@ class CudaBackend final : public Backend {
     return *limits_;
   }
 
-  uint64_t free_bytes() const override { return card_.device().free_bytes(); }
+  uint64_t free_bytes() const override {
+    const uint64_t free = card_.device().free_bytes(), taken = free_at_start_ - std::min(free_at_start_, free);
+    return std::min(free, allowance() - std::min(allowance(), taken));
+  }
   bool runs_from_mapping() const override { return false; }
 
   MemoryNeed memory_need(const graph::Graph& graph, const ProgramOptions& options) const override {
     const graph::Graph lowered = lower(graph);
-    MemoryNeed need{WeightLayout(lowered).bytes(), WorkLayout(lowered, options).bytes + kCudaDriverReserve};
+    const WeightLayout layout(lowered);
+    MemoryNeed need{layout.bytes(), WorkLayout(lowered, options).bytes + kCudaDriverReserve + stream_bytes(layout)};
+    for (const graph::Node& node : graph.nodes) need.host += node.on_host ? graph::weight_bytes(node) : 0;
     for (const graph::Cache& cache : lowered.caches) need.page_bytes.push_back(layer_page_bytes(cache) * cache.layers);
     return need;
   }
 
   std::unique_ptr<Program> load(const graph::Graph& graph, const ProgramOptions& options) override {
-    return std::make_unique<CudaProgram>(card_, tuning_, graph, options, threads_);
+    const bool may_stream = has_host_nodes(graph) && stream_bytes(WeightLayout(lower(graph))) != 0;
+    return std::make_unique<CudaProgram>(card_, tuning_, graph, options, threads_, HostOptions{options_, may_stream});
   }
 
  private:
   static constexpr int kUploadThreads = 16;
 
+  uint64_t allowance() const {
+    return options_.gpu_memory != 0 ? std::min(options_.gpu_memory, free_at_start_) : free_at_start_;
+  }
+
+  // 0 if nothing streams. Room that streaming takes is lost to decoding, so it gets at most a quarter of the card.
+  uint64_t stream_bytes(const WeightLayout& layout) const {
+    const uint64_t bytes = tuning_.streaming && layout.window_bytes() != 0 ? WeightStream::bytes(layout) : 0;
+    return bytes <= allowance() / 4 ? bytes : 0;
+  }
+
   Tuning tuning_;
   Card card_;
+  BackendOptions options_;
+  uint64_t free_at_start_;
   int threads_;
   std::optional<Limits> limits_;
 };

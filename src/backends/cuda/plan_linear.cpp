@@ -75,7 +75,7 @@ Staged Planner::stage_directly(graph::ValueId value) {
     return {};
   const graph::Node& next = graph_.nodes[node_ + 1];
   const auto* linear = std::get_if<graph::Linear>(&next.operation);
-  if (linear == nullptr || linear->norm || next.inputs[0] != value ||
+  if (linear == nullptr || linear->norm || next.on_host || next.inputs[0] != value ||
       uses_int8(projections_of(*linear, next), input.tokens))
     return {};
   staged_value_ = value;
@@ -118,6 +118,7 @@ Lookahead Planner::next_weights(int warps) const {
   const int64_t wanted =
       std::min<int64_t>(int64_t{tuning_.lookahead_kb} << 10, card_.device().properties().l2_bytes / 8);
   for (size_t next = node_ + 1; next < graph_.nodes.size(); ++next) {
+    if (graph_.nodes[next].on_host) break;
     const auto* linear = std::get_if<graph::Linear>(&graph_.nodes[next].operation);
     if (linear == nullptr) continue;
     const MatrixView matrix = weights_.matrix(matrices_of(*linear).front());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cuda/host_nodes.h"
 #include "backends/cuda/kernels/sample_parameters.h"
 #include "graph/inspect.h"
 
@@ -13,7 +14,7 @@ GateKind gate_kind(graph::Activation activation) {
 }
 
 Planner::Planner(Card& card, const Tuning& tuning, const graph::Graph& graph, const Weights& weights,
-                 const Workspace& workspace, const StepStructure& step, gpu::Address times)
+                 const Workspace& workspace, const StepStructure& step, gpu::Address times, const HostNodes* host)
     : card_(card),
       tuning_(tuning),
       graph_(graph),
@@ -21,6 +22,7 @@ Planner::Planner(Card& card, const Tuning& tuning, const graph::Graph& graph, co
       workspace_(workspace),
       step_(step),
       times_(times),
+      host_(host),
       readers_(graph::readers_of(graph)) {}
 
 std::vector<KernelLaunch> Planner::plan() && {
@@ -29,11 +31,22 @@ std::vector<KernelLaunch> Planner::plan() && {
   for (const graph::Node& node : graph_.nodes) {
     ++node_;
     if (step_.outputs == 0 && graph::runs_on_outputs(graph_, node)) continue;
+    if (node.on_host && add_trip_to_host(node)) continue;
     std::visit([&](const auto& operation) { add(operation, node); }, node.operation);
   }
   // Kernels read the step's data and the cache of earlier steps before they wait, so both must be complete.
   for (size_t i = 0; i < std::min<size_t>(2, launches_.size()); ++i) launches_[i].dependent = false;
   return std::move(launches_);
+}
+
+bool Planner::add_trip_to_host(const graph::Node& node) {
+  if (host_ == nullptr) throw InputError("{} is on the host, where this kind of run cannot follow it", node.name);
+  const int rows = rows_of(node.outputs[0]);
+  if (host_->streams(node_, rows, step_)) return false;
+  const auto [send, receive] = host_->trip(node_, rows, trips_++, workspace_, step_);
+  launch("host", std::string(kSendKernel), grid_of(1), kExchangeThreads, send);
+  launch("host", std::string(kReceiveKernel), grid_of(1), kExchangeThreads, receive);
+  return true;
 }
 
 int Planner::rows_of(graph::ValueId id) const {

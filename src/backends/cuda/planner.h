@@ -19,11 +19,14 @@ struct NormParams;
 struct RoutingParams;
 struct SharedExpert;
 
+class HostNodes;
+
 // Turns a graph into the launches of one step. `times`, if given, has kTimedBlocks BlockTimes for each node.
 class Planner {
  public:
   Planner(Card& card, const Tuning& tuning, const graph::Graph& graph, const Weights& weights,
-          const Workspace& workspace, const StepStructure& step, gpu::Address times = 0);
+          const Workspace& workspace, const StepStructure& step, gpu::Address times = 0,
+          const HostNodes* host = nullptr);
 
   std::vector<KernelLaunch> plan() &&;
 
@@ -33,6 +36,8 @@ class Planner {
     throw InputError("the CUDA backend cannot run {}", node.name);
   }
   void add(const graph::Receive& receive, const graph::Node& node);
+  // Returns false if the node runs on the card in this step.
+  bool add_trip_to_host(const graph::Node& node);
   void add(const graph::Sample& sample, const graph::Node& node);
 
   // In plan_rows.cpp.
@@ -104,6 +109,8 @@ class Planner {
   const Workspace& workspace_;
   StepStructure step_;
   gpu::Address times_;
+  const HostNodes* host_;
+  int trips_ = 0;
   std::vector<std::vector<int>> readers_;
   graph::ValueId staged_value_ = -1;
   std::vector<KernelLaunch> launches_;

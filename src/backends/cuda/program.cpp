@@ -73,7 +73,7 @@ std::vector<float> CudaProgram::Readback::take() {
 }
 
 CudaProgram::CudaProgram(Card& card, const Tuning& tuning, const graph::Graph& graph, const ProgramOptions& options,
-                         int threads)
+                         int threads, const HostOptions& host)
     : card_(card),
       device_(card.device()),
       graph_(lower(graph)),
@@ -85,6 +85,8 @@ CudaProgram::CudaProgram(Card& card, const Tuning& tuning, const graph::Graph& g
       ordered_tiling_(ordered_tiling(card.limits(), ordered_tuning_, graph_)),
       weights_(card, WeightLayout(graph_), threads, options.progress),
       workspace_(device_, graph_, options),
+      host_(has_host_nodes(graph_) ? std::make_unique<HostNodes>(card, tuning, graph_, options, host, weights_)
+                                   : nullptr),
       vocabulary_(vocabulary_of(graph_)),
       drain_(device_) {
   for (Slot& slot : slots_) slot.done = gpu::make_event(device_);
@@ -232,7 +234,7 @@ CudaProgram::Plan& CudaProgram::plan_for(const StepStructure& structure) {
   if (plans_.size() == kMostPlans) {
     plans_.erase(std::ranges::min_element(plans_, {}, [](const auto& entry) { return entry.second.last_used; }));
   }
-  Plan plan{Planner(card_, tuning_for(structure), graph_, weights_, workspace_, structure).plan()};
+  Plan plan{Planner(card_, tuning_for(structure), graph_, weights_, workspace_, structure, 0, host_.get()).plan()};
   const auto steered = [&](const KernelLaunch& launch) {
     return structure.steered && launch.node >= 0 &&
            std::holds_alternative<graph::Sample>(graph_.nodes[launch.node].operation);
@@ -266,12 +268,15 @@ void CudaProgram::run(const StepStructure& structure) {
   constexpr int kMostRecordedRows = 256;
   const bool seen = std::exchange(plan.last_used, submitted_ + 1) != 0;
   const auto launches = std::span(plan.launches).first(plan.before_steering);
-  if (!tuning_.replay || !seen || structure.rows > kMostRecordedRows) return launch_all(launches);
+  if (!tuning_.replay || !seen || structure.rows > kMostRecordedRows || (host_ && !can_replay_with_host(launches))) {
+    return host_ ? launch_with_host(launches) : launch_all(launches);
+  }
   if (!plan.recording) plan.recording = record(launches);
-  device_.replay(plan.recording->get());
+  host_ ? replay_with_host(plan.recording->get(), launches) : device_.replay(plan.recording->get());
 }
 
 void CudaProgram::run_observed(const StepStructure& structure) {
+  if (host_) throw UsageError("the values of a model that is partly on the host cannot be observed: use -ngl");
   const Plan& plan = plan_for(structure);
   const auto launches = std::span(plan.launches).first(plan.before_steering);
   auto next = launches.begin();
@@ -297,6 +302,7 @@ void CudaProgram::retune(const Tuning& tuning) {
 }
 
 std::vector<TimedLaunch> CudaProgram::time_last_step() {
+  if (host_) throw UsageError("the kernels of a model that is partly on the host cannot be timed alone");
   const std::vector<KernelLaunch>& launches = plan_for(last_).launches;
   std::vector<gpu::OwnedEvent> events;
   for (size_t i = 0; i <= launches.size(); ++i) events.push_back(gpu::make_event(device_));

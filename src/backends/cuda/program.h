@@ -10,6 +10,7 @@
 #include "backends/common/timeline.h"
 #include "backends/common/validate.h"
 #include "backends/cuda/card.h"
+#include "backends/cuda/host_nodes.h"
 #include "backends/cuda/step_data.h"
 #include "backends/cuda/weights.h"
 #include "backends/cuda/workspace.h"
@@ -25,9 +26,10 @@ struct TimedLaunch {
   double seconds = 0;
 };
 
-class CudaProgram final : public Program, public TimedProgram {
+class CudaProgram final : public Program, public TimedProgram, public OffloadingProgram {
  public:
-  CudaProgram(Card& card, const Tuning& tuning, const graph::Graph& graph, const ProgramOptions& options, int threads);
+  CudaProgram(Card& card, const Tuning& tuning, const graph::Graph& graph, const ProgramOptions& options, int threads,
+              const HostOptions& host = {});
 
   void submit(const Step& step) override;
   Traits traits() const override;
@@ -38,6 +40,8 @@ class CudaProgram final : public Program, public TimedProgram {
   uint64_t page_bytes(int cache) const override;
   void read_page(int cache, int32_t page, std::span<std::byte> to) override;
   void write_page(int cache, int32_t page, std::span<const std::byte> from) override;
+
+  const HostSide* host_side() const override;
 
   // In program_timeline.cpp.
   Timeline last_timeline(Succession succession) override;
@@ -93,6 +97,13 @@ class CudaProgram final : public Program, public TimedProgram {
   void rehearse(const std::function<void()>& replay);
   void run_observed(const StepStructure& structure);
 
+  // In program_host.cpp. The flag says that the launch is yet to come, and that the host's work for it is queued.
+  using AfterLaunch = std::function<void(const KernelLaunch&, bool)>;
+  bool can_replay_with_host(std::span<const KernelLaunch> launches) const;
+  void replay_with_host(gpu::Recording recording, std::span<const KernelLaunch> launches);
+  void launch_with_host(std::span<const KernelLaunch> launches, const AfterLaunch& after = {});
+  Timeline timeline_with_host();
+
   Card& card_;
   gpu::Device& device_;
   graph::Graph graph_;
@@ -102,6 +113,7 @@ class CudaProgram final : public Program, public TimedProgram {
   Tiling tiling_, ordered_tiling_;
   Weights weights_;
   Workspace workspace_;
+  std::unique_ptr<HostNodes> host_;  // null if every node is on the card
   int vocabulary_;
   std::map<StepStructure, Plan> plans_;
   std::array<Slot, Workspace::kSlots> slots_;

@@ -151,6 +151,11 @@ std::vector<KernelLaunch> CudaProgram::upload_step(const Step& step) {
 
 Timeline CudaProgram::last_timeline(Succession succession) {
   if (submitted_ == 0 || submitted_ != collected_) throw InputError("only a step that has ended can be timed");
+  if (host_) {
+    Timeline timeline;
+    rehearse([&] { timeline = timeline_with_host(); });
+    return timeline;
+  }
   const gpu::OwnedEvent done = gpu::make_event(device_);
   const auto repeat_as = [&](bool replayed, Succession order) -> Repeat {
     return [=, this, &done](const Launches& launches) {

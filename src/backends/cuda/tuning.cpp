@@ -28,6 +28,8 @@ constexpr Switch kSwitches[] = {
     {{"split-k", "splitting a matmul's columns over blocks"}, &Tuning::split_k},
     {{"staged-attention", "attention writing its output as the next matmul reads it"}, &Tuning::staged_attention},
     {{"chunked-delta", "tensor cores for a delta net's long spans"}, &Tuning::chunked_delta},
+    {{"streaming", "sending weights in host memory to the card for long prompts"}, &Tuning::streaming},
+    {{"handshake", "a recorded step waiting on the card for the CPU's nodes"}, &Tuning::handshake},
     {{"split-kv", "splitting a sequence's keys over blocks"}, &Tuning::split_kv},
     {{"decode-attention", "the fused rope, store and attention for single rows"}, &Tuning::decode_attention},
 };
@@ -70,6 +72,7 @@ constexpr Number kNumbers[] = {
 
     {"prefill_warps", &Tuning::prefill_warps, 4, 12},
     {"delta_recurrent_rows", &Tuning::delta_recurrent_rows, 1, 1 << 20},
+    {"stream_rows", &Tuning::stream_rows, 0, 1 << 20},
     {"prefill_stages", &Tuning::prefill_stages, 1, 8},
 };
 

@@ -24,6 +24,8 @@ struct Tuning {
   bool split_kv = true;
   bool decode_attention = true;
   bool staged_attention = true;
+  bool streaming = true;
+  bool handshake = true;
   bool chunked_delta = true;
 
   int matvec_tokens = 8;
@@ -55,6 +57,7 @@ struct Tuning {
   int decode_blocks_per_sm = 2;
   int prefill_warps = 12;
   int prefill_stages = 3;
+  int stream_rows = 0;            // the fewest for which host weights stream; 0 asks the cost model
   int delta_recurrent_rows = 24;  // of a span, up to which chunks do not pay
 
   bool operator==(const Tuning&) const = default;

@@ -116,6 +116,8 @@ TileRun run_from(const MatrixSource& source, int first_tile, int64_t most_tiles)
 
 WeightLayout::WeightLayout(const graph::Graph& graph) {
   for (const graph::Node& node : graph.nodes) {
+    const size_t first_matrix = order_.size();
+    const uint64_t offset = matrix_bytes_;
     if (const auto* embed = std::get_if<graph::Embed>(&node.operation)) add_matrix({embed->table});
     if (const auto* norm = std::get_if<graph::RmsNorm>(&node.operation)) add_vector(norm->norm.gain);
     if (const auto* embed = std::get_if<graph::EmbedPosition>(&node.operation)) add_matrix({embed->table});
@@ -142,6 +144,7 @@ WeightLayout::WeightLayout(const graph::Graph& graph) {
       if (attention->key_norm) add_vector(attention->key_norm->gain);
       if (attention->rope) add_vector(attention->rope.get(), attention->rope->frequencies);
     }
+    if (node.on_host) move_to_window(first_matrix, offset);
   }
   bytes_ = matrix_bytes_ + vectors_.size() * sizeof(float);
 }
@@ -156,7 +159,24 @@ uint64_t WeightLayout::staging_bytes() const {
   return bytes;
 }
 
+uint64_t WeightLayout::widest_host_row() const {
+  int64_t bytes = 0;
+  for (const MatrixSource& source : in_window_) bytes = std::max(bytes, source.matrix->row_bytes());
+  return bytes;
+}
+
+void WeightLayout::move_to_window(size_t first_matrix, uint64_t offset) {
+  for (const MatrixSource& source : std::span(order_).subspan(first_matrix)) {
+    matrices_.at(source).tiles -= offset;
+    matrices_.at(source).row_pairs -= offset;
+    in_window_.insert(source);
+  }
+  order_.resize(first_matrix);
+  window_bytes_ = std::max(window_bytes_, std::exchange(matrix_bytes_, offset) - offset);
+}
+
 void WeightLayout::add_matrix(const MatrixSource& source) {
+  if (in_window_.contains(source)) throw InputError("{} is on the host, and two nodes read it", source.matrix->name);
   if (matrices_.contains(source)) return;
   const format::Tensor& tensor = *source.matrix;
   const TileLayout tile = layout_of(format_of(tensor));
@@ -205,8 +225,9 @@ Weights::Weights(Card& card, WeightLayout layout, int threads, const Progress& p
 
 MatrixView Weights::matrix(const MatrixSource& source) const {
   MatrixView view = layout_.matrices_.at(source);
-  view.tiles += memory_.get();
-  view.row_pairs += memory_.get();
+  const gpu::Address base = layout_.in_window_.contains(source) ? window_.get() : memory_.get();
+  view.tiles += base;
+  view.row_pairs += base;
   return view;
 }
 

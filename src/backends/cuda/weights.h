@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <map>
+#include <set>
 #include <vector>
 
 #include "backends/cuda/card.h"
@@ -50,11 +51,15 @@ class WeightLayout {
   uint64_t bytes() const { return bytes_; }
   // The size of each buffer that the upload passes through.
   uint64_t staging_bytes() const;
+  // The matrices of the nodes on the host take turns in a window of their own, which bytes() leaves out.
+  uint64_t window_bytes() const { return window_bytes_; }
+  uint64_t widest_host_row() const;
 
  private:
   friend class Weights;
 
   void add_matrix(const MatrixSource& source);
+  void move_to_window(size_t first_matrix, uint64_t offset);
   void add_vector(const void* key, const std::vector<float>& values);
   void add_vector(graph::Weight weight);
 
@@ -62,6 +67,8 @@ class WeightLayout {
   std::map<MatrixSource, MatrixView> matrices_;  // with offsets for addresses
   std::map<const void*, uint64_t> vector_offsets_;
   std::vector<float> vectors_;  // gains, biases and frequencies, which follow the matrices
+  std::set<MatrixSource> in_window_;
+  uint64_t window_bytes_ = 0;
   uint64_t matrix_bytes_ = 0;
   uint64_t bytes_ = 0;
 };
@@ -72,6 +79,10 @@ class Weights {
   // Streams them from their files through pinned memory, and repacks them on the card.
   Weights(Card& card, WeightLayout layout, int threads, const Progress& progress);
 
+  const WeightLayout& layout() const { return layout_; }
+  // Comes before any use of a host node's matrices.
+  void open_window(gpu::Device& device) { window_ = gpu::make_buffer(device, layout_.window_bytes()); }
+
   MatrixView matrix(const MatrixSource& source) const;
   // Packs a run whose rows lie on the card at `rows`, and for a gate those of its second tensor at `odd_rows`.
   KernelLaunch pack(Card& card, const MatrixSource& source, const TileRun& run, gpu::Address rows,
@@ -81,7 +92,7 @@ class Weights {
 
  private:
   WeightLayout layout_;
-  gpu::Buffer memory_;
+  gpu::Buffer memory_, window_;
 };
 
 }  // namespace ridge::backends::cuda

@@ -83,7 +83,9 @@ class ExplainCommand final : public Command {
 
   void simulate(const perf::Target& target, const std::vector<Workload>& workloads,
                 const engine::LoadOptions& options) {
-    if (options.gpu_layers || options.deterministic) throw UsageError("-ngl and --deterministic cannot be simulated");
+    if (options.gpu_layers || options.cpu_expert_layers || options.deterministic) {
+      throw UsageError("--cpu-moe, -ngl and --deterministic cannot be simulated");
+    }
     perf::Subject subject =
         perf::file_subject(model_.name(), hub::open_headers(model_.name(), options.progress), model_.quant());
     subject.model = models::with_adapters(std::move(subject.model), model_.adapters());
