@@ -9,6 +9,13 @@
 // The codebooks as kernels read them. An entry is one or two words of codes, each in the order 0, 2, 1, 3.
 namespace ridge::backends::cuda {
 
+// Unlike __byte_perm, a selector with bit 3 set gives its byte's sign, eight times.
+RIDGE_INLINE uint32_t permute(uint32_t low, uint32_t high, uint32_t selectors) {
+  uint32_t result;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(selectors));
+  return result;
+}
+
 template <Format kFormat>
 using BookEntry = std::conditional_t<layout_of(kFormat).entry_bytes() == 4, uint32_t, uint2>;
 
@@ -40,12 +47,22 @@ constexpr BookWords<kFormat> make_book() {
 template <Format kFormat>
 __device__ const BookWords<kFormat> kBookWords = make_book<kFormat>();
 
+// An index is byte `byte` of `low`, below the same byte of `high`.
+RIDGE_INLINE uint32_t index_in(uint32_t low, uint32_t high, int byte) {
+  return permute(low, high, 0xcc40 + byte * 0x11);
+}
+
 // Reads through L1, which needs no preparation.
 struct CachedBook {
   template <Format kFormat>
-  RIDGE_INLINE BookEntry<kFormat> entry(uint32_t index) const {
+  RIDGE_INLINE static BookEntry<kFormat> at_index(uint32_t index) {
     constexpr Format kOwner = kFormat == Format::kIQ1_M ? Format::kIQ1_S : kFormat;
     return __ldg(reinterpret_cast<const BookEntry<kFormat>*>(kBookWords<kOwner>.words) + index);
+  }
+
+  template <Format kFormat>
+  RIDGE_INLINE BookEntry<kFormat> entry(uint32_t low, uint32_t high, int byte) const {
+    return at_index<kFormat>(index_in(low, high, byte));
   }
 };
 
@@ -57,7 +74,7 @@ struct SharedBook {
   RIDGE_INLINE static SharedBook at_offset(int offset, int bytes) {
     constexpr TileLayout kLayout = layout_of(kFormat);
     const int stride = min(bytes / kLayout.entries, 128);
-    return {shared_memory + offset + (lane_index() * kLayout.entry_bytes() & (stride - 1)), stride};
+    return {shared_address(shared_memory) + offset + (lane_index() * kLayout.entry_bytes() & (stride - 1)), stride};
   }
 
   // The whole block calls this, and a barrier follows.
@@ -67,7 +84,7 @@ struct SharedBook {
     const int stride = min(bytes / kLayout.entries, 128), shift = __ffs(stride) - 1;
 #pragma unroll 4
     for (int place = 16 * threadIdx.x; place < stride * kLayout.entries; place += 16 * blockDim.x) {
-      const auto entry = [&](int byte) { return CachedBook{}.entry<kFormat>((place + byte) >> shift); };
+      const auto entry = [&](int byte) { return CachedBook::at_index<kFormat>((place + byte) >> shift); };
       if constexpr (kLayout.entry_bytes() == 4) {
         at<uint4>(shared_memory, offset + place) = {entry(0), entry(4), entry(8), entry(12)};
       } else {
@@ -77,12 +94,19 @@ struct SharedBook {
     }
   }
 
+  // The address takes one instruction, or two with high bits, which the compiler would otherwise spread over three.
   template <Format kFormat>
-  RIDGE_INLINE BookEntry<kFormat> entry(uint32_t index) const {
-    return read<BookEntry<kFormat>>(first_copy, static_cast<int>(index) * stride);
+  RIDGE_INLINE BookEntry<kFormat> entry(uint32_t low, uint32_t high, int byte) const {
+    uint32_t address;
+    if constexpr (layout_of(kFormat).tail_bytes == 0) {
+      address = __dp4a(low, static_cast<uint32_t>(stride) << 8 * byte, first_copy);
+    } else {
+      asm("mad.lo.u32 %0, %1, %2, %3;" : "=r"(address) : "r"(index_in(low, high, byte)), "r"(stride), "r"(first_copy));
+    }
+    return *static_cast<const BookEntry<kFormat>*>(__cvta_shared_to_generic(address));
   }
 
-  const char* first_copy;  // for this lane
+  uint32_t first_copy;  // this lane's, as an address in shared memory
   int stride;
 };
 

@@ -12,13 +12,6 @@
 //                 kTernary. The tail has the indices' high bits, and kTernary's shifts above them.
 namespace ridge::backends::cuda {
 
-// Unlike __byte_perm, a selector with bit 3 set gives its byte's sign, eight times.
-RIDGE_INLINE uint32_t permute(uint32_t low, uint32_t high, uint32_t selectors) {
-  uint32_t result;
-  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(selectors));
-  return result;
-}
-
 RIDGE_INLINE uint32_t select_bits(uint32_t mask, uint32_t where_set, uint32_t where_clear) {
   uint32_t result;
   asm("lop3.b32 %0, %1, %2, %3, 0xca;" : "=r"(result) : "r"(mask), "r"(where_set), "r"(where_clear));
@@ -102,11 +95,14 @@ struct LowBitCodes : Codes<layout_of(kFormat).bits> {
       return pick_levels(word(step), odd);
     } else {
       const int n = kCoding == Coding::kQuads ? 2 * step + odd : step / 2 * 2 + odd;
-      const uint32_t codes = half_of(book.template entry<kFormat>(index_of(word(n / 4), tail, n)), step % 2);
+      const uint32_t high = tail >> n / 4 * kTailBits & (layout_of(kFormat).entries / 256 - 1) * kEachByte;
+      const uint32_t codes = half_of(book.template entry<kFormat>(word(n / 4), high, n % 4), step % 2);
       if constexpr (kCoding == Coding::kTernary) {
         return codes + (tail >> (tail_shift(n) + 3) & 1) * (2 * kEachByte);
       } else {
         const uint32_t negative = permute(word(kIndexWords + odd) << step, 0, 0xba98);
+        // Where every magnitude is odd, negating one flips all its bits but the lowest.
+        if (kFormat == Format::kIQ3_S) return codes ^ (negative & (2 * layout_of(kFormat).middle() - 2) * kEachByte);
         return select_bits(negative, 2 * layout_of(kFormat).middle() * kEachByte - codes, codes);
       }
     }
@@ -114,11 +110,6 @@ struct LowBitCodes : Codes<layout_of(kFormat).bits> {
 
   RIDGE_INLINE static uint32_t half_of(uint32_t entry, int /*second*/) { return entry; }
   RIDGE_INLINE static uint32_t half_of(uint2 entry, int second) { return second ? entry.y : entry.x; }
-
-  RIDGE_INLINE static uint32_t index_of(uint32_t low_bytes, uint32_t tail, int n) {
-    const uint32_t high_bytes = tail >> n / 4 * kTailBits & (layout_of(kFormat).entries / 256 - 1) * kEachByte;
-    return permute(low_bytes, high_bytes, 0xcc40 + n % 4 * 0x11);
-  }
 
   RIDGE_INLINE static uint32_t pick_levels(uint32_t nibbles, int odd) {
     const auto low = [odd](uint32_t picks) {
