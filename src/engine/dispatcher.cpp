@@ -7,7 +7,7 @@
 
 #include "backends/common/sampler.h"
 #include "base/arithmetic.h"
-#include "base/host_memory.h"
+#include "engine/chat_cache.h"
 
 namespace ridge::engine {
 namespace {
@@ -22,20 +22,6 @@ constexpr int kLeastStepRows = 64;
 constexpr auto kRestoreSlice = 20ms;
 // While replies are running, saving a page is followed by this many times as long without saving.
 constexpr int kSavePause = 30;
-
-// The host commits a pool's pages as they are written, so there the prefix cache is what would fill the memory.
-int prefix_capacity(Runtime& runtime) {
-  constexpr uint64_t kMostHostBytes = uint64_t{8} << 30;
-  uint64_t pages = 0, host_page_bytes = 0;
-  for (int cache = 0; cache < std::ssize(runtime.engine().pools()); ++cache) {
-    pages += runtime.engine().pools()[cache].size();
-    for (const auto& [backend, program] : runtime.segments()) {
-      if (backend->runs_from_mapping()) host_page_bytes += program->page_bytes(cache);
-    }
-  }
-  if (host_page_bytes == 0) return static_cast<int>(pages);
-  return static_cast<int>(std::min(pages, std::min(kMostHostBytes, available_host_bytes() / 4) / host_page_bytes));
-}
 
 std::vector<Alternative> likeliest(std::span<const float> logits, int count, double log_total) {
   std::vector<Alternative> best;
@@ -62,11 +48,6 @@ Dispatcher::Dispatcher(Runtime& runtime, const ServiceOptions& options) : runtim
 
 void Dispatcher::open_disk(const ServiceOptions& options) {
   if (prefixes_ == nullptr) throw UsageError("a cache folder needs the prefix cache");
-  if (prefixes_->needs_checkpoints()) {
-    if (options.warn)
-      options.warn("this model has sliding windows or recurrent state, which are cached in memory only");
-    return;
-  }
   store_.emplace(options.cache_dir, options.cache_dir_bytes, options.warn);
   disk_.emplace(*prefixes_, *store_, runtime_.fingerprint());
 }
@@ -174,6 +155,7 @@ void Dispatcher::deliver(const Event& event) {
     totals_.cached_tokens += cached;
   }
   Update update{.reply = running.task.reply, .token = event.token, .logprob = event.logprob};
+  update.drafts = engine_.draft_stats(event.sequence);
   const int alternatives = running.task.order->top_logprobs;
   if (event.kind == Event::Kind::kToken) {
     ++totals_.generated_tokens;
@@ -202,6 +184,7 @@ void Dispatcher::deliver(const Event& event) {
 
 void Dispatcher::retire(SequenceId id) {
   if (disk_) disk_->save_later(running_.at(id).task.order->tenant, engine_.tokens(id));
+  totals_.drafts += engine_.draft_stats(id);
   engine_.remove(id);
   running_.erase(id);
 }
@@ -238,6 +221,7 @@ ServiceStats Dispatcher::stats() const {
   ServiceStats stats = totals_;
   stats.running = static_cast<int>(running_.size());
   stats.queued = static_cast<int>(queue_.size());
+  for (const auto& [id, running] : running_) stats.drafts += engine_.draft_stats(id);
   stats.preemptions = engine_.preemptions();
   for (const PagePool& pool : engine_.pools()) {
     stats.pages += pool.size();

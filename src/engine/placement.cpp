@@ -5,7 +5,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "engine/offload.h"
-#include "engine/sequence_cache.h"
+#include "engine/pool_sizes.h"
 #include "graph/fusion.h"
 
 namespace ridge::engine {
@@ -129,14 +129,7 @@ class Placer {
                                      .max_context = context,
                                      .batch_invariant = options_.deterministic,
                                      .progress = options_.progress};
-    program.max_outputs = std::clamp(options_.max_outputs, parallel_, program.max_rows);
-    const int64_t shared = ceil_div(std::max<int64_t>(options_.cache_tokens.value_or(0), pool), kPageTokens);
-    for (const graph::Cache& cache : model_.graph.caches) {
-      const int64_t one = pages_for_sequence(cache, context, program.max_rows);
-      // Windows and states need room for the running sequences, and as much again for checkpoints.
-      const int64_t useful = cache.kind == graph::CacheKind::kFull ? shared : std::min(shared, 2 * one * parallel_);
-      program.pages.push_back(static_cast<int>(options_.cache_tokens ? std::max(one, useful) : parallel_ * one));
-    }
+    size_pools(model_.graph.caches, options_, pool, free_[0], program);
     return program;
   }
 

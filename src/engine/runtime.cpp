@@ -7,6 +7,8 @@
 #include "engine/chained_program.h"
 #include "engine/fingerprint.h"
 #include "engine/offload.h"
+#include "engine/speculation/setup.h"
+#include "models/context.h"
 
 namespace ridge::engine {
 namespace {
@@ -23,11 +25,14 @@ void check_options(const LoadOptions& options) {
   check_range("the tokens in the cache", options.cache_tokens.value_or(0), 0, kMaxCacheTokens);
   check_range("the layers with experts on the CPU", options.cpu_expert_layers.value_or(0), 0, INT32_MAX);
   check_range("the batch size", options.batch_rows, 0, kMaxBatchRows);
+  check_range("the number of checkpoints", options.checkpoints, -1, kMaxParallel);
+  check_range("the number of drafts", options.draft_tokens, 0, kMaxDraftTokens);
   check_range("the number of threads", options.backend.threads, 0, kMaxThreads);
 }
 
 void check_levers(const std::vector<backends::OpenedDevice>& devices, const backends::LeverSet& disabled) {
   std::vector<backends::Lever> levers(kEngineLevers.begin(), kEngineLevers.end());
+  levers.push_back(kAdaptiveDrafts);
   for (const auto& device : devices) std::ranges::copy(device.backend->levers(), std::back_inserter(levers));
   for (const std::string& name : disabled) {
     if (std::ranges::count(levers, name, &backends::Lever::name) != 0) continue;
@@ -52,7 +57,7 @@ backends::Observer with_widths(const Observer& observer, const graph::Graph& gra
 }  // namespace
 
 Runtime::Runtime(models::Model model, const LoadOptions& options)
-    : model_(std::move(model)), disabled_(options.backend.disabled) {
+    : model_(models::for_context(std::move(model), options.context)), disabled_(options.backend.disabled) {
   check_options(options);
   for (graph::Cache& cache : model_.graph.caches) {
     if (cache.kind != graph::CacheKind::kRecurrent) cache.type = options.cache_type;
@@ -61,6 +66,7 @@ Runtime::Runtime(models::Model model, const LoadOptions& options)
   check_levers(devices_, options.backend.disabled);
   std::vector<backends::Backend*> backends(devices_.size());
   std::ranges::transform(devices_, backends.begin(), [](const auto& device) { return device.backend.get(); });
+  std::unique_ptr<Drafter> drafter = load_drafter(model_, devices_[0], options);
   placement_ = place(model_, backends, options);
   if (placement_.options.max_context > model_.trained_context) {
     notes_.push_back(fmt::format("a context of {} is longer than the {} tokens that the model was trained for",
@@ -88,6 +94,9 @@ Runtime::Runtime(models::Model model, const LoadOptions& options)
                host == nullptr;
   engine_ = std::make_unique<Engine>(*program_, Engine::Options{model_.graph.caches, placement_.options,
                                                                 model_.vocabulary, options.hidden_states, pipelined_});
+  if (!drafter) return;
+  const bool on_gpu = devices_.size() == 1 && devices_[0].is_gpu && host == nullptr;
+  engine_->speculate(make_speculator(std::move(drafter), model_, placement_.options, on_gpu, options));
 }
 
 void Runtime::open_devices(const LoadOptions& options) {
@@ -120,6 +129,16 @@ std::string Runtime::fingerprint() const {
   if (const backends::HostSide* host = host_side(*segments_.back().program)) {
     text += fmt::format("|{}|{}|{}", describe_offload(placement_.segments.back().graph),
                         host->cpu.substr(0, host->cpu.find(',')), host->bus_bytes_per_s > 0);
+  }
+  for (const graph::Cache& cache : placement_.segments.front().graph.caches) {
+    if (cache.type != graph::CacheType::kF16) text += fmt::format("|cache type {}", static_cast<int>(cache.type));
+  }
+  // With LongRoPE, one file has two rotations.
+  for (const graph::Node& node : model_.graph.nodes) {
+    const auto* attention = std::get_if<graph::Attention>(&node.operation);
+    if (attention == nullptr || !attention->rope || model_.file.find("rope_factors_short.weight") == nullptr) continue;
+    for (const float frequency : attention->rope->frequencies) text += fmt::format("|{}", frequency);
+    break;
   }
   for (const std::string& lever : disabled_) text += "|" + lever;
   return text;

@@ -62,7 +62,7 @@ class Planner {
       Sequence& sequence = *queue_[rank].sequence;
       if (ready_rows(sequence) == 0 || queue_[rank].follows) continue;
       if (!make_room(rank)) break;
-      const int ready = ready_rows(sequence), rows = chunk_rows(rank);
+      const int ready = ready_rows(sequence), rows = affordable_rows(sequence, chunk_rows(rank));
       if (rows > 0) add_share(queue_[rank].id, sequence, rows, take_drafts(sequence, rows));
       if (ready > 1) prompt_rows_ += rows;
       for (size_t cache = 0; cache < pools_.size(); ++cache) promised_[cache] += needed(sequence, cache, ready - rows);
@@ -131,10 +131,23 @@ class Planner {
     });
   }
 
+  // A sliding window frees pages as fast as later chunks take them, and a chunk is cut to the pages that it can have.
   int needed(const Sequence& sequence, size_t cache, int rows) const {
-    // A sliding window frees pages as fast as later chunks take them.
-    if (pools_[cache].shape().kind == graph::CacheKind::kSlidingWindow) rows = std::min(rows, limits_.max_rows);
-    return sequence.cache.pages_needed(static_cast<int>(cache), rows);
+    const auto pages_for = [&](int count) { return sequence.cache.pages_needed(static_cast<int>(cache), count); };
+    const graph::Cache& shape = pools_[cache].shape();
+    if (shape.kind != graph::CacheKind::kSlidingWindow) return pages_for(rows);
+    const PageRange held = live_pages(shape, sequence.cache.length());
+    const int to_fill_window = pages_for_sequence(shape, INT_MAX - kPageTokens, 1) - (held.end - held.first);
+    return std::clamp(to_fill_window, pages_for(std::min(rows, 1)), pages_for(rows));
+  }
+
+  int affordable_rows(const Sequence& sequence, int rows) {
+    for (int cache = 0; cache < std::ssize(pools_); ++cache) {
+      while (rows > 1 && !can_have(cache, [&] { return sequence.cache.pages_needed(cache, rows); })) {
+        rows = std::max(rows - kPageTokens, 1);
+      }
+    }
+    return rows;
   }
 
   // Whether wanted() pages of the cache can be had, if need be from the prefix cache and from checkpoints.

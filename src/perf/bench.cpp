@@ -3,13 +3,19 @@
 #include <algorithm>
 #include <chrono>
 
+#include "base/error.h"
+
 namespace ridge::perf {
 
 Bench::Bench(engine::Runtime& runtime, const backends::Sampling& sampling, Progress progress)
     : runtime_(runtime), sampling_(sampling), progress_(std::move(progress)) {}
 
 engine::Request Bench::random_request(int prompt_tokens, int max_tokens) {
-  engine::Request request{.max_tokens = max_tokens, .sampling = sampling_, .seed = random_()};
+  engine::Request request = samplers_;
+  request.max_tokens = max_tokens;
+  request.sampling = sampling_;
+  request.seed = random_();
+  request.draft_tokens = 0;
   request.prompt.resize(prompt_tokens);
   for (engine::Token& token : request.prompt)
     token = static_cast<engine::Token>(random_() % runtime_.model().vocabulary);
@@ -32,6 +38,7 @@ void Bench::fill(const Workload& workload) {
     if (engine.cached_tokens(id) < workload.depth) engine.start(id, random_request(workload.depth - kept, 0));
   }
   run("filling the cache");
+  for (const engine::SequenceId id : used) engine.checkpoint(id);
 }
 
 double Bench::measure(const Workload& workload) {
@@ -46,6 +53,29 @@ double Bench::measure(const Workload& workload) {
   run(workload.name());
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   return static_cast<double>(workload.tokens) * workload.parallel / elapsed.count();
+}
+
+double Bench::step_seconds(const Workload& workload, int drafts) {
+  fill(workload);
+  engine::Engine& engine = runtime_.engine();
+  const auto used = std::span(sequences_).first(workload.parallel);
+  for (const engine::SequenceId id : used) {
+    engine::Request request = random_request(1, (workload.tokens + 1) * (drafts + 1) + 1);
+    request.draft_tokens = drafts;
+    engine.start(id, std::move(request));
+  }
+  engine.step();  // the prompts, which have no drafts
+  const auto start = std::chrono::steady_clock::now();
+  for (int step = 0; step < workload.tokens; ++step) engine.step();
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  for (const engine::SequenceId id : used) engine.cancel(id);
+  run(workload.name());
+  if (progress_) progress_(workload.name(), 0, 0);
+  const engine::DraftStats& last = engine.draft_stats(used.back());
+  if (drafts > 0 && last.drafted <= last.steps * drafts / 2) {
+    throw InputError("a step has no room for {} drafts of each of {} sequences", drafts, workload.parallel);
+  }
+  return elapsed.count() / workload.tokens;
 }
 
 // A GPU plans a step in each of its two slots, and records it when it comes there again. A prompt of one short step
@@ -70,6 +100,19 @@ std::vector<std::vector<double>> measure_in_turns(std::span<Bench> sides, const 
     for (size_t turn = 0; turn < sides.size(); ++turn) {
       const size_t side = round % 2 == 0 ? turn : sides.size() - 1 - turn;
       samples[side].push_back(sides[side].measure(workload));
+    }
+  }
+  return samples;
+}
+
+std::vector<std::vector<double>> measure_verification(Bench& bench, const Workload& workload,
+                                                      std::span<const int> drafts, int repeats) {
+  for (const int count : drafts) bench.step_seconds(workload, count);
+  std::vector<std::vector<double>> samples(drafts.size());
+  for (int round = 0; round < repeats; ++round) {
+    const double plain = bench.step_seconds(workload, 0);
+    for (size_t index = 0; index < drafts.size(); ++index) {
+      samples[index].push_back(bench.step_seconds(workload, drafts[index]) / plain);
     }
   }
   return samples;

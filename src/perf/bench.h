@@ -13,10 +13,17 @@ class Bench {
  public:
   Bench(engine::Runtime& runtime, const backends::Sampling& sampling, Progress progress);
 
+  // Every request takes its penalties, biases, DRY and shaping from this one.
+  void use_samplers(engine::Request samplers) { samplers_ = std::move(samplers); }
+
   // Tokens a second over all the sequences. Filling them to the depth is not timed, and is reused by later calls.
   double measure(const Workload& workload);
   // Runs it untimed: once, and a short one a few times.
   void warm_up(const Workload& workload);
+
+  // Seconds for a decoding step that verifies this many drafts of each sequence, with their drafting and acceptance,
+  // over workload.tokens steps. The runtime needs a drafter, and a context of depth + (tokens + 1) * (drafts + 1) + 2.
+  double step_seconds(const Workload& workload, int drafts);
 
  private:
   void fill(const Workload& workload);
@@ -25,6 +32,7 @@ class Bench {
 
   engine::Runtime& runtime_;
   backends::Sampling sampling_;
+  engine::Request samplers_;
   Progress progress_;
   std::vector<engine::SequenceId> sequences_;
   std::mt19937_64 random_;
@@ -40,5 +48,9 @@ Summary summarize(std::vector<double> samples);
 // Warms each side up, then has them take turns, in an order that reverses every round so that a drift in
 // the machine favours neither. Gives the samples of each side.
 std::vector<std::vector<double>> measure_in_turns(std::span<Bench> sides, const Workload& workload, int repeats);
+
+// For each number of drafts, the samples of its step_seconds() over those of a plain step just before.
+std::vector<std::vector<double>> measure_verification(Bench& bench, const Workload& workload,
+                                                      std::span<const int> drafts, int repeats);
 
 }  // namespace ridge::perf

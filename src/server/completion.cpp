@@ -56,6 +56,8 @@ Completion::Completion(Models& models, CompletionRequest request, const http::Re
   sampling_ = resolve(request_.sampling, lease_->sampling());
   if (!request_.sampling.seed) request_.sampling.seed = lease_->deterministic() ? 0 : std::random_device()();
   for (const engine::LogitBias& bias : request_.sampling.biases) check_token(*lease_, bias.token);
+  samplers_ = {.sampling = sampling_, .penalties = request_.sampling.penalties, .biases = request_.sampling.biases};
+  request_.sampling.samplers.over(models.settings().samplers).apply(samplers_, lease_->tokenizer());
   check_text_size(request_, lease_.context);
   prompts_ = prepare_prompts(lease_, request_);
   for (const text::PreparedPrompt& prompt : prompts_) {
@@ -70,6 +72,7 @@ Completion::Completion(Models& models, CompletionRequest request, const http::Re
     for (int i = 0; i < request_.replies; ++i) replies_.push_back({.index = static_cast<int>(replies_.size())});
   }
   cached_.resize(prompts_.size());
+  drafts_.resize(replies_.size());
   report_unenforced();
 }
 
@@ -83,14 +86,12 @@ engine::Order Completion::order_for(const text::PreparedPrompt& prompt) const {
                       .score_prompt = request_.score_prompt};
   const int room = room_after(prompt);
   for (int reply = 0; reply < request_.replies; ++reply) {
-    order.replies.push_back({.prompt = prompt.tokens,
-                             .max_tokens = std::min(request_.max_tokens.value_or(room), room),
-                             .sampling = sampling_,
-                             .seed = seed_of_reply(*request_.sampling.seed, reply),
-                             .end_tokens = request_.ignore_end ? std::vector<engine::Token>() : prompt.end_tokens,
-                             .mask = prompt.make_mask(),
-                             .penalties = request_.sampling.penalties,
-                             .biases = request_.sampling.biases});
+    engine::Request& request = order.replies.emplace_back(samplers_);
+    request.prompt = prompt.tokens;
+    request.max_tokens = std::min(request_.max_tokens.value_or(room), room);
+    request.seed = seed_of_reply(*request_.sampling.seed, reply);
+    if (!request_.ignore_end) request.end_tokens = prompt.end_tokens;
+    request.mask = prompt.make_mask();
   }
   if (request_.ignore_end && order.replies.front().mask) {
     throw InputError("ignore_eos cannot go with tools, a schema, a grammar or a reasoning budget, which end the reply");
@@ -149,6 +150,7 @@ void Completion::follow(size_t prompt, ReplyListener& listener) {
       const int index = update.reply;
       const bool engine_ended = update.finish.has_value();
       if (replies[index].ending) continue;
+      drafts_[replies[index].index] = update.drafts;
       builders[index].take(std::move(update));
       if (!replies[index].ending) continue;
       if (!engine_ended) generation.stop(index);
@@ -169,6 +171,12 @@ void Completion::note_time() {
 
 const std::vector<engine::Token>& Completion::prompt_of(const Reply& reply) const {
   return prompts_[reply.index / request_.replies].tokens;
+}
+
+engine::DraftStats Completion::drafts() const {
+  engine::DraftStats total;
+  for (const engine::DraftStats& each : drafts_) total += each;
+  return total;
 }
 
 Usage Completion::usage() const {

@@ -22,7 +22,13 @@ double stat(const ModelStatus& model) {
   return static_cast<double>(model.stats.*member);
 }
 
+template <auto member>
+double draft_stat(const ModelStatus& model) {
+  return static_cast<double>(model.stats.drafts.*member);
+}
+
 using Stats = engine::ServiceStats;
+using Drafts = engine::DraftStats;
 constexpr Figure kFigures[] = {
     {"context", "ridge_context_tokens", "The longest sequence",
      [](const ModelStatus& model) { return static_cast<double>(model.context); }},
@@ -40,6 +46,10 @@ constexpr Figure kFigures[] = {
     {"busy_seconds", "ridge_busy_seconds_total", "Time spent in steps", stat<&Stats::busy_seconds>},
     {"limit_seconds", "ridge_limit_seconds_total", "The least time that the hardware could take for those steps",
      stat<&Stats::limit_seconds>},
+    {"drafted_tokens", "ridge_drafted_tokens_total", "Drafts that steps have verified", draft_stat<&Drafts::drafted>},
+    {"accepted_tokens", "ridge_accepted_tokens_total", "Drafts that were right", draft_stat<&Drafts::accepted>},
+    {"draft_saved_seconds", "ridge_draft_saved_seconds", "Time that drafts have saved, summed over replies",
+     draft_stat<&Drafts::saved_seconds>},
 };
 
 std::string heading(std::string_view name, std::string_view type, std::string_view help) {

@@ -118,7 +118,7 @@ def test_generate_takes_a_system_prompt_a_context_or_a_raw_prompt(babbler):
     for fields in ({"raw": True}, {"template": "{{ .Prompt }}"}):
         reply = said("One", **fields)
         assert answers(babbler, reply.response, "One") and reply.context is None
-    constrained = ollama_client(babbler).generate("any", "Two", context=first.context, format=SCHEMA)
+    constrained = ollama_client(babbler).generate("any", "Two", context=first.context, format=SCHEMA, think=False)
     assert Weather.model_validate_json(constrained.response)
 
 
@@ -136,7 +136,7 @@ def test_options_limit_the_reply(babbler):
 @pytest.mark.parametrize(
     "fields, words",
     [
-        ({"options": {"mirostat": 1}}, "'options.mirostat' is not supported"),
+        ({"options": {"tfs_z": 0.5}}, "'options.tfs_z' is not supported"),
         ({"keep_alive": "soon"}, "'keep_alive' is 'soon'"),
         ({"template": "{{ .System }}"}, "no Go templates"),
         ({"context": [645]}, "no token 645"),

@@ -232,7 +232,7 @@ def test_a_loose_tool_is_served_and_what_is_not_enforced_is_named(babbler):
         ({"functions": [{"name": "f"}]}, "functions", "use tools"),
         ({"web_search_options": {}}, "web_search_options", "cannot search"),
         ({"tools": [{"type": "custom", "custom": {"name": "f"}}]}, "tools[0].type", "/v1/responses"),
-        ({"mirostat": 2}, "mirostat", "not supported"),
+        ({"dynatemp_range": 2}, "dynatemp_range", "not supported"),
         ({"guided_json": SCHEMA}, "guided_json", "response_format"),
         ({"ignore_eos": True, "regex": "a"}, None, "ignore_eos"),
         ({"stream_options": True}, "stream_options", "must be an object"),

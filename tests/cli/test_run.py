@@ -173,7 +173,7 @@ def test_nan_logits_are_an_error(ridge, tmp_path):
         ("--temp -1", "temperature"),
         ("-c -5", "context"),
         ("-n -2", "-n"),
-        ("--draft ngram", "only none"),
+        ("--draft-max 16", "--draft-max"),
         ("--raw --system x", "--system"),
     ],
 )

@@ -70,8 +70,11 @@ class Shadow {
     for (Token end = below(30); end < 20; ++end) request.end_tokens.push_back(end);
     for (int row = below(900); row < std::ssize(state.tokens); row += 1 + below(9)) request.report.push_back(row);
     if (below(4) == 0) {
-      request.mask = [&state](std::span<const Token> history) {
-        RC_ASSERT(std::ranges::equal(history, state.tokens));
+      request.mask = [&state, seen = std::vector<Token>()](std::span<const Token> history) mutable {
+        // Only a copy is shown drafts, so what this one has seen is never taken back.
+        RC_ASSERT(std::ranges::mismatch(state.tokens, history).in1 == state.tokens.end());
+        RC_ASSERT(std::ranges::mismatch(seen, history).in1 == seen.end());
+        seen.assign(history.begin(), history.end());
         return std::span<const uint32_t>();
       };
     }

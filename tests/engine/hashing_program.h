@@ -51,9 +51,11 @@ class HashingProgram final : public backends::Program {
 
   backends::StepResult collect() override {
     if (awaits_sampling_ && in_flight_ == 1) throw InputError("the step has yet to be sampled");
-    for (result_.reset(); !result_; queue_.pop_front()) queue_.front()();
+    for (; results_.empty(); queue_.pop_front()) queue_.front()();
     --in_flight_;
-    return *result_;
+    backends::StepResult result = std::move(results_.front());
+    results_.pop_front();
+    return result;
   }
 
   void copy_page(int cache, int32_t from, int32_t to) override {
@@ -62,6 +64,18 @@ class HashingProgram final : public backends::Program {
   void release_page(int cache, int32_t page) override {
     queue_.emplace_back([=, this] { memory_[cache].at(page) = garbage(); });
   }
+
+  uint64_t page_bytes(int /*cache*/) const override { return graph::kPageTokens * sizeof(uint64_t); }
+  void read_page(int cache, int32_t page, std::span<std::byte> to) override {
+    run_all();
+    std::ranges::copy(std::as_bytes(std::span(memory_[cache].at(page))), to.begin());
+  }
+  void write_page(int cache, int32_t page, std::span<const std::byte> from) override {
+    run_all();
+    std::ranges::copy(from, std::as_writable_bytes(std::span(memory_[cache].at(page))).begin());
+  }
+
+  int in_flight() const { return in_flight_; }
 
   std::vector<backends::Step> steps;
   int most_in_flight = 0;
@@ -116,7 +130,11 @@ class HashingProgram final : public backends::Program {
       sampled_.push_back(step.tokens[output.row] == kPoison ? backends::kNoToken
                                                             : choose(seen[output.row], output.draw));
     }
-    result_ = backends::StepResult{.tokens = sampled_, .logprobs = std::vector<float>(sampled_.size())};
+    results_.push_back({.tokens = sampled_, .logprobs = std::vector<float>(sampled_.size())});
+  }
+
+  void run_all() {
+    for (; !queue_.empty(); queue_.pop_front()) queue_.front()();
   }
 
   format::Tensor table_{.shape = {1, kVocabulary}};
@@ -126,7 +144,7 @@ class HashingProgram final : public backends::Program {
   std::vector<std::vector<Slots>> memory_;
   std::deque<std::function<void()>> queue_;
   std::vector<int32_t> sampled_;
-  std::optional<backends::StepResult> result_;
+  std::deque<backends::StepResult> results_;
   int in_flight_ = 0;
   bool awaits_sampling_ = false;
 };

@@ -4,7 +4,10 @@
 #include <numeric>
 #include <random>
 
+#include "engine/disk_cache.h"
+#include "engine/pool_sizes.h"
 #include "rig.h"
+#include "support/files.h"
 
 namespace ridge::engine {
 namespace {
@@ -181,6 +184,119 @@ TEST(PrefixCache, TokensThatAWaitingRequestLostAreNotCountedAsReused) {
   clients.send(counting(500, 1), 5);
   EXPECT_EQ(clients.ask(counting(400)), 0);
   EXPECT_EQ(rig.rows(), 404U + 504 + 404);
+}
+
+TEST(PrefixCache, ALongChatKeepsItsLatestCheckpoints) {
+  Rig rig({kRecurrent, kFull}, {}, 3);
+  Clients clients(rig);
+  std::vector<int> boundaries;
+  for (int turn = 1; turn <= 12; ++turn) {
+    boundaries.push_back(64 * turn);
+    EXPECT_EQ(clients.ask(counting(64 * turn) + counting(9, 500), "", boundaries), 64 * (turn - 1));
+  }
+}
+
+TEST(PrefixCache, SeveralRepliesShareOneReadingOfAPromptWithoutBoundaries) {
+  for (const graph::Cache& cache : {sliding(70), kRecurrent}) {
+    Rig rig({cache, kFull}, {.max_rows = 128, .max_spans = 3, .max_outputs = 3}, 12);
+    Clients clients(rig);
+    for (int reply = 0; reply < 3; ++reply) clients.send(counting(500), 1);
+    clients.drain();
+    EXPECT_EQ(clients.wrong, 0);
+    EXPECT_EQ(rig.rows(), 499U + 3);
+  }
+}
+
+TEST(PoolSizes, WindowsAndStatesDoNotGrowWithTheContext) {
+  const std::vector caches{kFull, sliding(128), kRecurrent};
+  backends::ProgramOptions program{.max_rows = 512, .max_spans = 8, .max_context = 65536};
+  size_pools(caches, {.cache_tokens = 1 << 20, .checkpoints = 2}, 0, 0, program);
+  // Eight windows that may straddle four pages, one step's rows, and two checkpoints of three pages.
+  EXPECT_THAT(program.pages, testing::ElementsAre(16384, 11 + 7 * 4 + 2 * 3, 8 + 2));
+  size_pools(caches, {.checkpoints = 0, .draft_tokens = 4}, 0, 0, program);
+  EXPECT_THAT(program.pages, testing::ElementsAre(8 * 1024, 11 + 7 * 4, 8 + 8));
+}
+
+TEST(PoolSizes, CheckpointsTakeASixteenthOfTheMemoryAtMost) {
+  const std::vector<graph::Cache> caches{{.kind = graph::CacheKind::kRecurrent, .layers = 10, .state_values = 25}};
+  backends::ProgramOptions program{.max_spans = 8};
+  size_pools(caches, {}, 0, 16 * 3000, program);
+  EXPECT_THAT(program.pages, testing::ElementsAre(8 + 3));
+}
+
+TEST(PoolSizes, EverySequenceRunsAtOnceWithinItsWindow) {
+  const std::vector caches{sliding(100), kRecurrent};
+  backends::ProgramOptions limits{.max_rows = 512, .max_spans = 8, .max_context = 2048};
+  size_pools(caches, {.checkpoints = 0}, 0, 0, limits);
+  HashingProgram program(caches, limits);
+  Engine engine(program, {caches, limits, HashingProgram::kVocabulary});
+  for (int i = 0; i < 8; ++i) engine.start(engine.create(), {.prompt = counting(300 + 100 * i), .max_tokens = 200});
+  engine.run({});
+  EXPECT_EQ(engine.preemptions(), 0);
+  EXPECT_EQ(program.steps[50].spans.size(), 8U);
+}
+
+// One run of a server with a cache folder. Gives the tokens that its one request reuses.
+int ask_after_restart(Rig& rig, const std::filesystem::path& folder, const std::vector<Token>& prompt,
+                      const std::vector<int>& boundaries, bool to_the_end = false) {
+  Clients clients(rig);
+  PageStore store(folder, 1 << 20, {});
+  DiskCache disk(clients.prefixes, store, "model");
+  while (!disk.restore("", prompt, {})) {
+  }
+  const int reused = clients.ask(prompt, "", boundaries);
+  for (disk.save_later("", clients.transcripts.back(), to_the_end); disk.has_unsaved();) disk.save_next();
+  return reused;
+}
+
+class CachesOnDisk : public testing::TestWithParam<std::vector<graph::Cache>> {
+ protected:
+  int ask(const std::vector<Token>& prompt) {
+    Rig rig(GetParam(), {.max_rows = 128}, 20);
+    return ask_after_restart(rig, folder_.path(), prompt, {30, 128, 210});
+  }
+
+  test::TempDir folder_;
+};
+
+TEST_P(CachesOnDisk, AnEditedChatResumesAtAMessageBoundaryAfterARestart) {
+  EXPECT_EQ(ask(counting(230)), 0);
+  EXPECT_EQ(ask(counting(220) + counting(20, 7)), 210);
+  // The windows of two checkpoints can make up a third.
+  EXPECT_THAT(ask(counting(200) + counting(20, 7)), testing::AnyOf(128, 192));
+  EXPECT_EQ(ask(counting(50) + counting(170, 7)), 30);
+}
+
+TEST_P(CachesOnDisk, AnyOneFileMayBeLostOrDamaged) {
+  ask(counting(230));
+  const std::vector<std::filesystem::path> files(std::filesystem::directory_iterator(folder_.path()), {});
+  for (const std::filesystem::path& file : files) {
+    test::write_bytes(file, "damaged");
+    ask(counting(230));
+    std::filesystem::remove(file);
+    EXPECT_THAT(ask(counting(230)), testing::AnyOf(0, 30, 128, 192, 210));
+  }
+  EXPECT_EQ(ask(counting(230)), 210);
+}
+
+INSTANTIATE_TEST_SUITE_P(Kinds, CachesOnDisk,
+                         testing::Values(std::vector{kRecurrent}, std::vector{sliding(70), kFull},
+                                         std::vector{kFull, kRecurrent, sliding(10)}));
+
+TEST(DiskCache, AChatOnFullAttentionIsStoredToItsLastToken) {
+  const test::TempDir folder;
+  Rig first({kFull}, {}, 0), second({kFull}, {}, 0);
+  ask_after_restart(first, folder.path(), counting(100), {}, true);
+  std::vector<Token> next = counting(100);
+  for (int i = 0; i < 5; ++i) next.push_back(first.program.expected(next, draw_for(0, 99 + i)));
+  EXPECT_EQ(ask_after_restart(second, folder.path(), next + counting(9), {}), 104);
+}
+
+TEST(DiskCache, ReadsCheckpointsOfFormatVersion1) {
+  const test::TempDir folder;
+  std::filesystem::copy(test::source_path("tests/fixtures/checkpoint_cache_v1"), folder.path());
+  Rig rig({kFull, kRecurrent, sliding(40)}, {}, 20);
+  EXPECT_EQ(ask_after_restart(rig, folder.path(), counting(90), {80}), 80);
 }
 
 TEST(Scheduler, AShortPromptPassesAnyNumberOfLongOnes) {

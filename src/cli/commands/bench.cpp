@@ -6,11 +6,14 @@
 
 #include "base/error.h"
 #include "cli/dispatch.h"
+#include "cli/draft_arguments.h"
 #include "cli/engine_arguments.h"
 #include "cli/model_argument.h"
 #include "cli/quantities.h"
+#include "cli/sampler_arguments.h"
 #include "cli/server_bench.h"
 #include "cli/workload_options.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace ridge::cli {
 namespace {
@@ -22,7 +25,8 @@ constexpr int kMaxRepeats = 100'000;
 struct Result {
   Workload workload;
   perf::SpeedLimit limit;
-  std::vector<std::vector<double>> samples;  // as loaded, and then with the compared lever off
+  std::vector<std::vector<double>> samples;   // as loaded, and then with the compared lever off
+  std::vector<std::vector<double>> verified;  // for each of --drafts, a step's time in plain steps
 };
 
 std::vector<int> checked(std::string_view flag, const std::vector<int>& values, int fallback, int least, int most) {
@@ -42,7 +46,10 @@ class BenchCommand final : public Command {
     arguments.list("--parallel,--clients", parallels_, "Sequences at once; speeds are their total (default: 1)");
     arguments.option("-r,--repeats", repeats_, "Timed runs of each test, after warming up (default: 5)");
     arguments.option("--compare", compare_, "Also run with this lever off, taking turns");
+    arguments.list("--drafts", drafts_, "Also time steps that verify this many drafts, beside plain ones");
+    draft_.declare(arguments);
     sampling_.declare(arguments);
+    samplers_.declare(arguments);
     engine_.declare(arguments, "Context for each sequence (default: what the tests need)");
     server_.declare(arguments);
     arguments.flag("--json", json_, "Print the results as JSON");
@@ -59,12 +66,13 @@ class BenchCommand final : public Command {
  private:
   void measure_server() const {
     const engine::LoadOptions load = engine_.options();
-    if (!depths_.empty() || repeats_ || compare_ || !model_.quant().empty() || model_.has_adapters() ||
-        load.device != "auto" || load.backend.threads != 0 || load.context != 0 || load.batch_rows != 0 ||
-        load.gpu_layers || load.deterministic || !load.backend.disabled.empty()) {
+    if (!depths_.empty() || !drafts_.empty() || draft_.is_given() || samplers_.is_given() || repeats_ || compare_ ||
+        !model_.quant().empty() || model_.has_adapters() || load.device != "auto" || load.backend.threads != 0 ||
+        load.context != 0 || load.batch_rows != 0 || load.gpu_layers || load.deterministic ||
+        !load.backend.disabled.empty()) {
       throw UsageError(
-          "--url measures a server as it was started, so -d, -r, --compare and the flags that load a model "
-          "do not apply; --requests sets how long it runs");
+          "--url measures a server as it was started, so -d, -r, --compare, --drafts, the rarer samplers and the flags "
+          "that load a model do not apply; --requests sets how long it runs");
     }
     server_.run({.model = model_.is_given() ? model_.name() : "",
                  .clients = checked("--parallel", parallels_, 1, 1, engine::kMaxParallel),
@@ -77,6 +85,7 @@ class BenchCommand final : public Command {
   void measure_model() const {
     const int repeats = in_range("-r", repeats_.value_or(5), 1, kMaxRepeats);
     const std::vector<Workload> workloads = list_workloads();
+    const engine::SamplerSettings settings = samplers_.settings();
     engine::LoadOptions options = load_options(workloads);
     const models::Model model = model_.load();
     const backends::Sampling sampling = sampling_.resolve(model.file);
@@ -90,13 +99,19 @@ class BenchCommand final : public Command {
     print_placement(runtimes.emplace_front(model, options));
     std::vector<perf::Bench> sides;
     sides.reserve(runtimes.size());
-    for (engine::Runtime& runtime : runtimes) sides.emplace_back(runtime, sampling, options.progress);
+    engine::Request samplers;
+    if (samplers_.is_given()) settings.apply(samplers, text::Tokenizer::load(model.file));
+    for (engine::Runtime& runtime : runtimes)
+      sides.emplace_back(runtime, sampling, options.progress).use_samplers(samplers);
 
     if (!json_) print_header();
     auto list = nlohmann::ordered_json::array();
     for (const Workload& workload : workloads) {
       Result result{workload, perf::speed_limit(runtimes.front(), workload)};
       result.samples = perf::measure_in_turns(sides, workload, repeats);
+      if (workload.kind == Workload::Kind::kDecode && !drafts_.empty()) {
+        result.verified = perf::measure_verification(sides.front(), workload, drafts_, repeats);
+      }
       clear_progress();
       json_ ? list.push_back(to_json(result)) : print_row(result);
     }
@@ -119,8 +134,19 @@ class BenchCommand final : public Command {
     return workloads;
   }
 
-  engine::LoadOptions load_options(const std::vector<Workload>& workloads) const {
+  engine::LoadOptions load_options(std::vector<Workload> workloads) const {
+    const int drafts = std::ranges::max(checked("--drafts", drafts_, 0, 1, engine::kMaxDraftTokens));
+    if (drafts == 0 && draft_.is_given())
+      throw UsageError("bench decodes without drafts, unless --drafts says how many");
+    for (Workload& workload : workloads) {
+      if (drafts > 0 && workload.kind == Workload::Kind::kDecode)
+        workload.tokens = (workload.tokens + 1) * (drafts + 1) + 1;
+    }
     engine::LoadOptions options = fitted_to(workloads, engine_.options(), "tests");
+    if (drafts > 0) draft_.apply(options);
+    if (drafts > options.draft_tokens)
+      throw UsageError("--drafts {} is more than --draft and --draft-max allow", drafts);
+    if (drafts > 0) options.max_outputs = options.parallel * (drafts + 1);
     if (compare_ && options.backend.disabled.contains(lower_case(*compare_))) {
       throw UsageError("--compare {0} needs {0} on for one side, and --disable turns it off", *compare_);
     }
@@ -133,9 +159,9 @@ class BenchCommand final : public Command {
                              compare_ ? fmt::format(" {:>24} {:>8}", "without " + *compare_, "gain") : ""));
   }
 
-  static void print_row(const Result& result) {
+  void print_row(const Result& result) const {
     const auto text = [](const perf::Summary& s) { return fmt::format("{:.1f} ± {:.1f}", s.median, s.spread); };
-    const auto& [workload, limit, samples] = result;
+    const auto& [workload, limit, samples, verified] = result;
     const perf::Summary speed = perf::summarize(samples[0]);
     const bool known = limit.tokens_per_s > 0;
     std::string row =
@@ -147,11 +173,16 @@ class BenchCommand final : public Command {
       const perf::Summary without = perf::summarize(samples[1]);
       row += fmt::format(" {:>24} {:>+7.1f}%", text(without), 100 * (speed.median / without.median - 1));
     }
+    for (size_t index = 0; index < verified.size(); ++index) {
+      const perf::Summary cost = perf::summarize(verified[index]);
+      row += fmt::format("\n  a step with {:>2} drafts takes {:.3f} ± {:.3f} plain steps", drafts_[index], cost.median,
+                         cost.spread);
+    }
     write_output(row + "\n");
   }
 
   nlohmann::ordered_json to_json(const Result& result) const {
-    const auto& [workload, limit, samples] = result;
+    const auto& [workload, limit, samples, verified] = result;
     const auto add_speed = [](nlohmann::ordered_json& object, const std::vector<double>& runs) {
       const perf::Summary speed = perf::summarize(runs);
       object["tokens_per_s"] = speed.median;
@@ -168,17 +199,25 @@ class BenchCommand final : public Command {
       object["without"]["lever"] = *compare_;
       add_speed(object["without"], samples[1]);
     }
+    for (size_t index = 0; index < verified.size(); ++index) {
+      object["verified"].push_back({{"drafts", drafts_[index]},
+                                    {"plain_steps", perf::summarize(verified[index]).median},
+                                    {"samples", verified[index]}});
+    }
     return object;
   }
 
   ModelArgument model_;
   EngineArguments engine_;
   SamplingArguments sampling_;
+  SamplerArguments samplers_;
+  DraftArguments draft_;
   ServerBench server_;
   std::vector<int> prompts_;
   std::vector<int> generations_;
   std::vector<int> depths_;
   std::vector<int> parallels_;
+  std::vector<int> drafts_;
   std::optional<int> repeats_;
   std::optional<std::string> compare_;
   bool json_ = false;

@@ -11,10 +11,12 @@
 #include "base/error.h"
 #include "base/text_file.h"
 #include "cli/constraint_arguments.h"
+#include "cli/draft_arguments.h"
 #include "cli/engine_arguments.h"
 #include "cli/line_editor.h"
 #include "cli/model_argument.h"
-#include "engine/reply.h"
+#include "cli/sampler_arguments.h"
+#include "engine/chat_cache.h"
 #include "perf/dump.h"
 #include "perf/speed.h"
 #include "text/chat/chat_template.h"
@@ -33,10 +35,9 @@ struct TextTools {
 
 struct Session {
   engine::Runtime& runtime;
-  engine::SequenceId sequence;
   TextTools text;
-  backends::Sampling sampling;
-  uint64_t seed;
+  engine::Request usual;                   // the seed and the samplers of every reply
+  std::optional<engine::ChatCache> cache;  // in a chat
 };
 
 // A terminal would obey control characters, so they are shown as U+FFFD.
@@ -93,10 +94,15 @@ void print_statistics(engine::Runtime& runtime, const engine::Reply& reply, int 
   if (const perf::Workload decoding = decoding_of(reply, prompt_tokens); decoding.tokens > 0) {
     const perf::SpeedLimit limit = perf::speed_limit(runtime, decoding);
     const double speed = decoding.tokens / reply.decode_seconds;
+    // An accepted draft reads no weights of its own.
+    const double steps_per_s = static_cast<double>(decoding.tokens - reply.drafts.accepted) / reply.decode_seconds;
     line += fmt::format("; decode {} tokens at {:.1f} tokens/s, {:.1f} GB/s", reply.tokens.size(), speed,
-                        speed * limit.bytes_per_token / 1e9);
+                        steps_per_s * limit.bytes_per_token / 1e9);
     if (limit.tokens_per_s > 0)
-      line += fmt::format(", {:.0f}% of this machine's limit", 100 * speed / limit.tokens_per_s);
+      line += fmt::format(", {:.0f}% of this machine's limit", 100 * steps_per_s / limit.tokens_per_s);
+  }
+  if (const std::string drafts = describe_drafts(reply.drafts, reply.decode_seconds); !drafts.empty()) {
+    fmt::print(stderr, "{}\n", drafts);
   }
   fmt::print(stderr, "{}\n", line);
 }
@@ -109,11 +115,16 @@ void print_json(const Session& session, const std::vector<engine::Token>& prompt
       {"tokens", reply.tokens},
       {"logprobs", reply.logprobs},
       {"finish_reason", reason},
-      {"seed", session.seed},
+      {"seed", session.usual.seed},
       {"context", session.runtime.engine().context()},
       {"device", session.runtime.description()},
       {"prefill_seconds", reply.prefill_seconds},
       {"decode_seconds", reply.decode_seconds},
+      {"drafts",
+       {{"steps", reply.drafts.steps},
+        {"drafted", reply.drafts.drafted},
+        {"accepted", reply.drafts.accepted},
+        {"saved_seconds", reply.drafts.saved_seconds}}},
   };
   write_output(result.dump() + "\n");
 }
@@ -132,9 +143,10 @@ class RunCommand final : public Command {
     arguments.option("--chat-template", template_file_, "A Jinja file to use instead of the model's template");
     arguments.option("-n,--tokens", max_tokens_, "The most tokens to generate (default: until the reply ends)");
     sampling_.declare(arguments);
+    samplers_.declare(arguments);
     constraint_.declare(arguments);
     arguments.option("-s,--seed", seed_, "Repeats a reply (default: random, or 0 with --deterministic)");
-    arguments.option("--draft", draft_, "Speculative decoding; only none is available");
+    draft_.declare(arguments);
     engine_.declare(arguments, "Context (default: the largest that fits, up to the trained length)");
     arguments.option("--dump", dump_folder_, "Write each node's output into this new folder, for `ridge diff`");
     arguments.flag("--json", json_, "Print the reply as JSON, with token ids and log-probabilities");
@@ -145,6 +157,7 @@ class RunCommand final : public Command {
 
   int run() override {
     check_arguments();
+    const engine::SamplerSettings samplers = samplers_.settings();
     constraint_.read();
     const std::optional<std::string> prompt = read_prompt();
     if (!prompt && json_) throw UsageError("--json needs a prompt");
@@ -153,13 +166,16 @@ class RunCommand final : public Command {
     models::Model model = model_.load();
     const format::ModelFile file = model.file;
     const backends::Sampling sampling = sampling_.resolve(file);
-    const engine::LoadOptions options = load_options();
+    engine::LoadOptions options = load_options();
+    if (prompt) options.checkpoints = 0;
 
     const int vocabulary = model.vocabulary;
     auto text = std::async(std::launch::async, [&] { return load_text_tools(file, template_source, vocabulary); });
     engine::Runtime runtime(std::move(model), options);
-    Session session{runtime, runtime.engine().create(), text.get(), sampling,
-                    seed_.value_or(options.deterministic ? 0 : std::random_device()())};
+    const uint64_t seed = seed_.value_or(options.deterministic ? 0 : std::random_device()());
+    Session session{runtime, text.get(), {.sampling = sampling, .seed = seed}};
+    samplers.apply(session.usual, session.text.tokenizer);
+    if (!prompt) session.cache.emplace(runtime, engine::ChatCache::Options{});
     if (session.text.chat && session.text.chat->is_fallback()) {
       fmt::print(stderr, "note: the model has no chat template, so ChatML stands in; a base model wants --raw\n");
     }
@@ -180,9 +196,6 @@ class RunCommand final : public Command {
     if (raw_ && (system_ || template_file_)) throw UsageError("--raw uses neither --system nor --chat-template");
     if (raw_ && prompt_ && file_) throw UsageError("--raw takes a prompt or --file, not both");
     if (max_tokens_ < -1) throw UsageError("-n takes 0 or more, or -1 for no limit, not {}", max_tokens_);
-    if (lower_case(draft_) != "none") {
-      throw UsageError("--draft {}: this version has no speculative decoding, so it takes only none", draft_);
-    }
   }
 
   std::optional<std::string> read_prompt() const {
@@ -202,6 +215,8 @@ class RunCommand final : public Command {
 
   engine::LoadOptions load_options() const {
     engine::LoadOptions options = engine_.options();
+    // Drafts depend on timing, and would give two dumps different steps.
+    if (!dump_folder_ || draft_.is_given()) draft_.apply(options);
     if (!dump_folder_) return options;
     options.observer = perf::dump_into(*dump_folder_);
     if (options.batch_rows == 0) options.batch_rows = kDumpBatchRows;
@@ -216,23 +231,24 @@ class RunCommand final : public Command {
   }
 
   // Adds the turn and its reply to `messages`, unless it throws.
-  void answer(const Session& session, std::vector<text::Message>& messages, const std::string& turn) const {
+  void answer(Session& session, std::vector<text::Message>& messages, const std::string& turn) const {
     const auto& [tokenizer, chat, grammar] = session.text;
     std::vector<text::Message> next = messages;
     next.push_back({"user", turn});
-    const engine::Request request{.prompt = chat ? chat->encode(tokenizer, next) : tokenizer.encode(turn),
-                                  .max_tokens = max_tokens_ < 0 ? std::numeric_limits<int>::max() : max_tokens_,
-                                  .sampling = session.sampling,
-                                  .seed = session.seed,
-                                  .mask = grammar ? text::grammar::mask_function(*grammar, !raw_) : nullptr};
+    engine::Request request = session.usual;
+    request.prompt = chat ? chat->encode(tokenizer, next) : tokenizer.encode(turn);
+    request.max_tokens = max_tokens_ < 0 ? std::numeric_limits<int>::max() : max_tokens_;
+    if (grammar) request.mask = text::grammar::mask_function(*grammar, !raw_);
     if (const int context = session.runtime.engine().context(); std::ssize(request.prompt) > context) {
       throw InputError("the prompt has {} tokens, and the context holds {}. {}, or give a larger -c",
                        request.prompt.size(), context, messages.size() > 1 ? "Type /clear" : "Shorten it");
     }
     engine::ReplyOptions options{.decode = {.starts_text = !raw_}, .cancelled = interrupt_requested};
     if (!json_) options.on_text = isatty(STDOUT_FILENO) != 0 ? show_on_terminal : write_output;
-    const engine::Reply reply =
-        engine::generate_reply(session.runtime.engine(), session.sequence, tokenizer, request, options);
+    engine::Engine& engine = session.runtime.engine();
+    const engine::Reply reply = session.cache
+                                    ? session.cache->reply(tokenizer, request, options)
+                                    : engine::generate_reply(engine, engine.create(), tokenizer, request, options);
     json_ ? print_json(session, request.prompt, reply) : write_output("\n");
     if (grammar && reply.finish == engine::Finish::kLength) {
       fmt::print(stderr, "note: -n cut the reply off, so it may not meet the constraint\n");
@@ -242,7 +258,7 @@ class RunCommand final : public Command {
     messages = std::move(next);
   }
 
-  void chat(const Session& session, const std::vector<text::Message>& opening) const {
+  void chat(Session& session, const std::vector<text::Message>& opening) const {
     fmt::print(stderr, "A final \\ continues a line. /clear starts over. /exit or Ctrl-D leaves.\n");
     LineEditor editor;
     std::vector<text::Message> messages = opening;
@@ -265,6 +281,8 @@ class RunCommand final : public Command {
   ModelArgument model_;
   EngineArguments engine_;
   SamplingArguments sampling_;
+  SamplerArguments samplers_;
+  DraftArguments draft_;
   ConstraintArguments constraint_;
   std::optional<std::string> prompt_;
   std::optional<std::string> flagged_prompt_;
@@ -273,7 +291,6 @@ class RunCommand final : public Command {
   std::optional<std::string> template_file_;
   std::optional<std::string> dump_folder_;
   std::optional<uint64_t> seed_;
-  std::string draft_ = "none";
   int max_tokens_ = -1;
   bool raw_ = false;
   bool json_ = false;

@@ -12,9 +12,11 @@
 #include "base/text_file.h"
 #include "cli/descriptors.h"
 #include "cli/dispatch.h"
+#include "cli/draft_arguments.h"
 #include "cli/engine_arguments.h"
 #include "cli/model_argument.h"
 #include "cli/quantities.h"
+#include "cli/sampler_arguments.h"
 #include "hub/hub.h"
 #include "server/server.h"
 
@@ -85,11 +87,15 @@ class ServeCommand final : public Command {
                      "Tokens in the pool that all requests share (default: what fits)");
     arguments.option("--cache-dir", cache_dir_, "Keep the prefix cache in this folder too, across restarts");
     arguments.option("--cache-size", cache_size_, "The most that --cache-dir holds (default: 16GiB)");
+    arguments.option("--checkpoints", checkpoints_,
+                     "Recurrent states or windows that the prefix cache keeps (default: what fits)");
     arguments.flag("--no-prefix-cache", no_prefix_cache_, "Compute every prompt from its start");
     arguments.option("--keep-alive", keep_alive_, "Without MODEL: unload after this idle time, or never (default: 5m)");
     arguments.option("--max-models", max_models_, "Without MODEL: models loaded at once (default: 3)");
     declare_access(arguments);
     sampling_.declare(arguments);
+    samplers_.declare(arguments);
+    draft_.declare(arguments);
     engine_.declare(arguments, "Context for each request (default: the largest that fits, up to the trained length)");
     arguments.examples(
         "  ridge serve hf:HuggingFaceTB/SmolLM2-135M-Instruct\n"
@@ -198,7 +204,12 @@ class ServeCommand final : public Command {
     settings.load = engine_.options();
     settings.load.parallel = in_range("--parallel", parallel_, 0, engine::kMaxParallel);
     settings.load.cache_tokens = in_range("--cache-tokens", cache_tokens_, 0, std::numeric_limits<int>::max());
+    if (checkpoints_) settings.load.checkpoints = in_range("--checkpoints", *checkpoints_, 0, engine::kMaxParallel);
+    if (no_prefix_cache_) settings.load.checkpoints = 0;
+    if (draft_.needs_model() && !model_.is_given()) throw UsageError("--draft with a model or mtp needs a MODEL");
     settings.service = service_options();
+    settings.samplers = samplers_.settings();
+    draft_.apply(settings.load);
     settings.sampling = [this](const format::ModelFile& file) { return sampling_.resolve(file); };
     // A wrong flag or template should stop the server now, not fail each model as it loads.
     settings.sampling(format::ModelFile(format::ModelFile::Contents{}));
@@ -236,6 +247,8 @@ class ServeCommand final : public Command {
   ModelArgument model_;
   EngineArguments engine_;
   SamplingArguments sampling_;
+  SamplerArguments samplers_;
+  DraftArguments draft_;
   server::ServerOptions server_;
   engine::ServiceOptions service_;
   std::vector<std::string> key_files_;
@@ -248,6 +261,7 @@ class ServeCommand final : public Command {
   std::optional<std::string> client_timeout_;
   std::optional<std::string> heartbeat_;
   std::optional<int> max_models_;
+  std::optional<int> checkpoints_;
   std::string drain_ = "30s";
   int parallel_ = 0;
   int cache_tokens_ = 0;

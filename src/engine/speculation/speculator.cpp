@@ -37,7 +37,8 @@ std::vector<Drafter::Wish> Speculator::wishes_for(Sequences& sequences) {
   for (const auto& [id, sequence] : sequences) {
     if (!sequence.job || sequence.job->submitted_all) continue;
     if (!is_decoding(sequence)) return {};
-    wishes.push_back({.id = id, .sequence = &sequence, .exactly = sequence.job->request.draft_tokens.has_value()});
+    wishes.push_back(
+        {.id = id, .sequence = &sequence, .exactly = !options_.adaptive || sequence.job->request.draft_tokens});
     rows += undrafted_rows(sequence);
     depth += sequence.length();
   }
@@ -51,7 +52,7 @@ std::vector<Drafter::Wish> Speculator::wishes_for(Sequences& sequences) {
     const int most = std::min(options_.max_drafts, room_for_drafts(*wish.sequence));
     Prospect& prospect = prospects.emplace_back(Prospect{.rows = undrafted_rows(*wish.sequence)});
     if (wish.exactly) {
-      wish.count = std::min(*wish.sequence->job->request.draft_tokens, most);
+      wish.count = std::min(wish.sequence->job->request.draft_tokens.value_or(most), most);
     } else if (can_weigh && most > 0) {
       prospect.outlook = drafter_->outlook(wish.id, *wish.sequence, most);
     }
@@ -110,8 +111,12 @@ void Speculator::time_step(const Batch& batch, std::span<Sequence* const> decode
   for (const Sequence* sequence : decoders) depth += sequence->length();
   plain_seconds_ = costs_.plain_seconds(count, depth).value_or(0);
   costs_.record(count, rows, depth, seconds);
+  steps_without_drafts_ = longest_draft_ > 0 ? 0 : steps_without_drafts_ + 1;
+  if (steps_without_drafts_ == kStepsToForgetCosts) draft_cost_ = {};
   if (rows == count || plain_seconds_ <= 0) return;
-  if (longest_draft_ > 0) draft_cost_.add(drafting_seconds_ / longest_draft_ / plain_seconds_);
+  if (longest_draft_ > 0 && ++drafting_rounds_ > options_.costs.warm_ups) {
+    draft_cost_.add(drafting_seconds_ / longest_draft_ / plain_seconds_);
+  }
   for (Sequence* sequence : decoders) {
     sequence->draft_stats.saved_seconds += plain_seconds_ - seconds - drafting_seconds_;
   }

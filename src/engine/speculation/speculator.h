@@ -15,7 +15,8 @@ namespace ridge::engine {
 class Speculator {
  public:
   struct Options {
-    int max_drafts = 0;  // for one sequence
+    int max_drafts = 0;    // for one sequence
+    bool adaptive = true;  // if not, every sequence gets that many
     int max_sequences = 1;
     StepCosts::Options costs;
     double prompt_row = 0;  // the time of a prompt's token, in plain steps
@@ -46,6 +47,8 @@ class Speculator {
   double step_start_ = 0;    // of the oldest step in flight, after its drafting
   double drafting_seconds_ = 0;
   int longest_draft_ = 0;
+  int64_t drafting_rounds_ = 0;
+  int64_t steps_without_drafts_ = 0;
   double plain_seconds_ = 0;  // beside the step that last ended; 0 if unknown
 };
 

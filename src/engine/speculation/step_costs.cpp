@@ -9,8 +9,6 @@ namespace {
 constexpr int64_t kSamples = 7;
 constexpr int64_t kLeastSamples = 3;
 constexpr int kMostStepsWithoutPlain = 48;
-// A cost that came out too high keeps its shape from running, and so from being measured again.
-constexpr int kPlainStepsToForget = 2048;
 
 }  // namespace
 
@@ -50,7 +48,7 @@ void StepCosts::record(int sequences, int rows, int64_t depth, double seconds) {
     plain_sequences_ = sequences;
     plain_depth_ = depth;
     steps_since_plain_ = 0;
-    if (++plain_steps_in_a_row_ != kPlainStepsToForget) return;
+    if (++plain_steps_in_a_row_ != kStepsToForgetCosts) return;
     scale_ = {};
     for (auto& [key, shape] : shapes_) shape.ratio = {};
     return;

@@ -8,6 +8,9 @@
 
 namespace ridge::engine {
 
+// A cost that came out too high keeps drafts from running, and so from being measured again, for this many steps.
+inline constexpr int kStepsToForgetCosts = 1024;
+
 // The median of the last few samples, which a step that was held up does not move.
 class RecentMedian {
  public:
@@ -54,7 +57,7 @@ class StepCosts {
   int plain_sequences_ = 0;
   int64_t plain_depth_ = 0;
   int steps_since_plain_ = 0;
-  int plain_steps_in_a_row_ = 0;
+  int64_t plain_steps_in_a_row_ = 0;
   RecentMedian scale_;  // of the expected excess over a plain step, for shapes that have not been measured
   std::map<std::pair<int, int>, Shape> shapes_;
 };

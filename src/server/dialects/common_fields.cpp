@@ -14,16 +14,13 @@ constexpr double kMaxPenalty = 100;
 constexpr double kMaxBias = 1e6;
 
 void refuse_other_samplers(const Field& fields) {
-  constexpr std::pair<std::string_view, double> kOffAt[] = {
-      {"mirostat", 0},        {"typical_p", 1},      {"tfs_z", 1},     {"dry_multiplier", 0},
-      {"xtc_probability", 0}, {"dynatemp_range", 0}, {"min_tokens", 0}};
+  constexpr std::pair<std::string_view, double> kOffAt[] = {{"tfs_z", 1}, {"dynatemp_range", 0}, {"min_tokens", 0}};
   for (const auto& [key, off] : kOffAt) {
     const Field field = fields[key];
     if (field.number(-HUGE_VAL, HUGE_VAL).value_or(off) != off) {
       field.refuse(fmt::format("is not supported; leave it out, or give {}", off));
     }
   }
-  if (fields["top_n_sigma"].number(-HUGE_VAL, HUGE_VAL) > 0) fields["top_n_sigma"].refuse("is not supported");
 }
 
 engine::Penalties read_penalties(const Field& fields, PenaltyScope scope) {
@@ -42,6 +39,41 @@ engine::Penalties read_penalties(const Field& fields, PenaltyScope scope) {
     penalties.reply_only = true;
   }
   return penalties;
+}
+
+std::optional<std::vector<std::string>> read_breakers(const Field& given) {
+  if (!given) return std::nullopt;
+  const std::vector<Field> items = given.items();
+  if (std::ssize(items) > engine::kMaxBreakers)
+    given.refuse(fmt::format("has more than {} texts", engine::kMaxBreakers));
+  std::vector<std::string> breakers;
+  for (const Field& item : items) {
+    if (std::ssize(breakers.emplace_back(item.string())) > engine::kMaxBreakerBytes) {
+      item.refuse(fmt::format("is longer than {} bytes", engine::kMaxBreakerBytes));
+    }
+  }
+  return breakers;
+}
+
+// `penalties` are those of the same fields.
+engine::SamplerSettings read_samplers(const Field& fields, const engine::Penalties& penalties) {
+  const auto if_named = [](const Field& field, auto value) { return field ? std::optional(value) : std::nullopt; };
+  return {.repeat_penalty = if_named(either(fields["repeat_penalty"], fields["repetition_penalty"]), penalties.repeat),
+          .presence_penalty = if_named(fields["presence_penalty"], penalties.presence),
+          .frequency_penalty = if_named(fields["frequency_penalty"], penalties.frequency),
+          .repeat_last_n = if_named(fields["repeat_last_n"], penalties.window),
+          .dry_multiplier = fields["dry_multiplier"].number(0, kMaxPenalty),
+          .dry_base = fields["dry_base"].number(0, kMaxPenalty),
+          .dry_allowed_length = fields["dry_allowed_length"].integer(0, engine::kMaxPenaltyWindow),
+          .dry_penalty_last_n = fields["dry_penalty_last_n"].count(-1),
+          .dry_sequence_breakers = read_breakers(fields["dry_sequence_breakers"]),
+          .top_n_sigma = fields["top_n_sigma"].number(-kMaxPenalty, kMaxPenalty),
+          .typical_p = fields["typical_p"].number(0, 1),
+          .xtc_probability = fields["xtc_probability"].number(0, 1),
+          .xtc_threshold = fields["xtc_threshold"].number(0, 1),
+          .mirostat = fields["mirostat"].integer(0, 2),
+          .mirostat_tau = fields["mirostat_tau"].number(0, kMaxPenalty),
+          .mirostat_eta = fields["mirostat_eta"].number(0, kMaxPenalty)};
 }
 
 float read_bias(const Field& bias) {
@@ -91,6 +123,7 @@ SamplingWish read_sampling(const Field& fields, PenaltyScope scope) {
                     .seed = fields["seed"].bits(),
                     .penalties = read_penalties(fields, scope),
                     .biases = read_biases(fields["logit_bias"])};
+  wish.samplers = read_samplers(fields, wish.penalties);
   // llama-server and Ollama write -1 for no top-k, and for a random seed.
   if (wish.top_k == -1) wish.top_k = 0;
   if (wish.seed == ~uint64_t{0}) wish.seed.reset();
@@ -169,6 +202,11 @@ Json timings_json(const Completion& completion) {
   add("prompt", usage.prompt - usage.cached, usage.prompt - usage.cached, completion.timings().prefill);
   // The first token of a reply comes out of the prefill.
   add("predicted", usage.generated, usage.generated - std::ssize(completion.replies()), completion.timings().decode);
+  if (const engine::DraftStats drafts = completion.drafts(); drafts.drafted > 0) {
+    json.add({{"draft_n", drafts.drafted},
+              {"draft_n_accepted", drafts.accepted},
+              {"draft_saved_ms", 1000 * drafts.saved_seconds}});
+  }
   return json;
 }
 
