@@ -93,6 +93,8 @@ Wire Builder::embed(Weight table) {
   return append(stem(table), Embed{table}, {}, {static_cast<int>(table->columns()), Rows::kTokens});
 }
 
+Wire Builder::receive(int width) { return append(scope_ + "receive", Receive{}, {}, {width, Rows::kTokens}); }
+
 Wire Builder::rms_norm(Wire x, const Norm& norm) {
   if (width(x) % norm.gain->columns() != 0) {
     throw InputError("{} has {} values, which do not divide a width of {}", norm.gain->name, norm.gain->columns(),

@@ -25,6 +25,8 @@ class Builder {
   void set_device(int device) { device_ = device; }
 
   Wire embed(Weight table);
+  // Only as the first node.
+  Wire receive(int width);
   Wire rms_norm(Wire x, const Norm& norm);
   Wire embed_position(const EmbedPosition& embed);
   Wire layer_norm(Wire x, const LayerNorm& norm);

@@ -38,7 +38,7 @@ def scripted_weights(script):
     return weights
 
 
-def write_model(folder, weights, generation=None, context=256):
+def write_model(folder, weights, generation=None, context=256, config=None):
     folder.mkdir()
     sizes = {"hidden_size": WIDTH, "intermediate_size": WIDTH, "num_hidden_layers": 2, "num_attention_heads": 1}
     files = {
@@ -46,10 +46,12 @@ def write_model(folder, weights, generation=None, context=256):
         "generation_config": {"eos_token_id": END_OF_TEXT, **(generation or {})},
         "tokenizer_config": {"bos_token": "<|begin_of_text|>", "chat_template": TEMPLATE},
     }
+    files["config"] |= config or {}
     for name, content in files.items():
         (folder / f"{name}.json").write_text(json.dumps(content))
     (folder / "tokenizer.json").write_bytes(TOKENIZER.read_bytes())
-    write_safetensors(folder / "model.safetensors", {f"{name}.weight": values for name, values in weights.items()})
+    named = {name if name.endswith(("A_log", "dt_bias")) else f"{name}.weight": each for name, each in weights.items()}
+    write_safetensors(folder / "model.safetensors", named)
     return folder
 
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "backends/common/sampler.h"
+#include "engine/speculation/head_drafter.h"
 #include "engine/speculation/lookup_drafter.h"
 #include "engine/speculation/model_drafter.h"
 #include "recorded_models.h"
@@ -91,6 +92,49 @@ TEST(Lookup, ContinuesTheLongestMatchAndLearnsFromEveryToken) {
   const float hopeful = drafter->outlook(0, sequence, 1).chances.at(0);
   for (Token other = 30; other < 50; ++other) sequence.tokens.insert(sequence.tokens.end(), {other, 20, 21});
   EXPECT_LT(drafter->outlook(0, sequence, 1).chances.at(0), hopeful / 2);
+}
+
+// As a head whose hidden state is a position, and whose token at each position is that position.
+class CountingHead final : public backends::Program {
+ public:
+  void submit(const backends::Step& step) override {
+    const backends::Span& span = step.spans.at(0);
+    EXPECT_LE(span.position + span.rows, 128);
+    EXPECT_LE(span.position, std::ssize(cache));
+    cache.resize(span.position);
+    for (int row = 0; row < span.rows; ++row) {
+      EXPECT_EQ(step.tokens[row], step.carry[row] + 1);
+      EXPECT_TRUE(cache.empty() || cache.back() + 1 == step.tokens[row]);
+      cache.push_back(step.tokens[row]);
+    }
+  }
+  backends::StepResult collect() override {
+    return {.tokens = {cache.back() + 1}, .hidden = {static_cast<float>(cache.back())}};
+  }
+  void copy_page(int /*cache*/, int32_t /*from*/, int32_t /*to*/) override {}
+  void release_page(int /*cache*/, int32_t /*page*/) override {}
+
+  std::vector<Token> cache;
+};
+
+TEST(PredictionHead, ReadsEachStateWithTheNextTokenThroughRejectionsPausesAndAFullContext) {
+  const auto drafter = make_head_drafter(std::make_unique<CountingHead>(), {.max_rows = 20, .max_context = 128}, 1, 0);
+  PagePools pools;
+  Sequence sequence{.cache = SequenceCache(pools), .job = Job{}};
+  std::mt19937 random;
+  for (int round = 0, position = 40; round < 300; ++round) {
+    const int rows = round % 50 == 0 ? 150 : 1 + static_cast<int>(random() % 4);
+    std::vector<float> states(rows + random() % 3, -7);  // those of rejected drafts come last
+    std::iota(states.begin(), states.begin() + rows, position);
+    drafter->computed(0, position, states);
+    position += rows;
+    sequence.tokens.resize(position + 1);
+    std::iota(sequence.tokens.begin(), sequence.tokens.end(), 0);
+    if (random() % 3 == 0) continue;
+    Drafter::Wish wish{.sequence = &sequence, .count = 3};
+    drafter->draft(std::span(&wish, 1));
+    ASSERT_THAT(wish.drafts, ElementsAre(position + 1, position + 2, position + 3));
+  }
 }
 
 // A token depends on the one before it alone.

@@ -8,6 +8,7 @@
 #include "engine/speculation/lookup_drafter.h"
 #include "engine/speculation/model_drafter.h"
 #include "graph/cost.h"
+#include "models/prediction_head.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace ridge::engine {
@@ -17,6 +18,7 @@ namespace {
 constexpr int kMostDraftingSequences = 16;
 constexpr int kMostDrafterRows = 512;
 constexpr int kLongestDraftContext = 32768;
+constexpr int kHeadContext = 8192;
 constexpr int kMemoryPerDraftCacheByte = 16;
 
 // What a row adds to a plain step, until steps have been timed.
@@ -89,12 +91,27 @@ std::unique_ptr<Drafter> load_model_drafter(models::Model& model, const backends
                             model.vocabulary, step_bytes(draft->graph, 1) / step_bytes(model.graph, 1));
 }
 
+std::unique_ptr<Drafter> load_head_drafter(models::Model& model, backends::Backend* backend,
+                                           const LoadOptions& options) {
+  constexpr int kLeastContext = 2 * graph::kPageTokens;
+  const auto head = std::make_shared<const models::Model>(models::take_prediction_head(model));
+  model.storage.push_back(head);
+  LoadOptions own = drafter_options(options);
+  own.context = std::clamp(options.context != 0 ? options.context : model.trained_context, kLeastContext, kHeadContext);
+  own.hidden_states = true;
+  const Placement placement = place(*head, std::span(&backend, 1), own);
+  return make_head_drafter(backend->load(placement.segments.front().graph, placement.options), placement.options,
+                           model.graph.values[model.graph.carry.value()].width,
+                           step_bytes(head->graph, 1) / step_bytes(model.graph, 1));
+}
+
 }  // namespace
 
 std::unique_ptr<Drafter> load_drafter(models::Model& model, const backends::OpenedDevice& device,
                                       const LoadOptions& options) {
   if (options.draft_tokens == 0 || !model.graph.logits) return nullptr;
   if (options.draft_source == DraftSource::kModel) return load_model_drafter(model, device, options);
+  if (options.draft_source == DraftSource::kHead) return load_head_drafter(model, device.backend.get(), options);
   return make_lookup_drafter();
 }
 

@@ -30,6 +30,9 @@ void split_experts(const Translation& t);
 // NAME.all, or where the rows of gate and up alternate, as NAME.even and NAME.odd.
 void convert_mxfp4(const Translation& t, std::vector<RawTensor>& raw);
 
+// Makes Qwen3.5's multi-token prediction head one more layer, as a GGUF has it. Names are still those of transformers.
+void keep_prediction_head(const Translation& t, std::vector<RawTensor>& raw);
+
 // For a reranker that answers "yes" or "no", makes a classifier of those two rows of its head.
 void add_answer_classifier(const Translation& t);
 

@@ -197,6 +197,7 @@ void translate_tensors(const Translation& t) {
   std::vector<Tensor>& tensors = t.contents.tensors;
   const std::vector<Tensor> from_config = std::exchange(tensors, {});
   std::vector<RawTensor> raw = read_safetensors(t.contents.path, t.contents);
+  keep_prediction_head(t, raw);
   const auto unused = [&](const auto& tensor) { return is_unused(t, tensor.name); };
   std::erase_if(tensors, unused);
   std::erase_if(raw, unused);

@@ -19,6 +19,7 @@ void build_phi3(Net& net);
 void build_qwen2(Net& net);
 void build_qwen3(Net& net);
 void build_qwen35(Net& net);
+void build_qwen35_head(Net& net, const Layer& layer);
 
 struct Architecture {
   std::string_view name;  // general.architecture

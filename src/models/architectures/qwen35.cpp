@@ -50,4 +50,15 @@ void build_qwen35(Net& net) {
   });
 }
 
+// Its multi-token prediction head is one more layer of attention, over a blend of a token and the state before it.
+void build_qwen35_head(Net& net, const Layer& layer) {
+  Builder& b = net.b;
+  const int width = net.config.width;
+  const Value before = b.rms_norm(b.receive(width), layer.norm("nextn.hnorm"));
+  const Value token = b.rms_norm(net.embed_tokens(), layer.norm("nextn.enorm"));
+  Value x = b.linear(b.join(token, before), layer.projection("nextn.eh_proj", 2 * width, width));
+  x = x + attention(b, layer, b.rms_norm(x, layer.norm("attn_norm")), {.qk_norm = true, .extras = {.gated = true}});
+  net.head(b.rms_norm(b.select_rows(add_feed_forward(b, layer, x)), layer.norm("nextn.shared_head_norm")));
+}
+
 }  // namespace ridge::models

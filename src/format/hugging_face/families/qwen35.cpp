@@ -49,14 +49,19 @@ constexpr auto kQwen35Tensors = std::to_array<Renaming>({
     {"#.mlp.shared_expert.up_proj", "ffn_up_shexp"},
     {"#.mlp.shared_expert.down_proj", "ffn_down_shexp"},
     {"#.mlp.shared_expert_gate", "ffn_gate_inp_shexp"},
+    {"#.mtp.fc", "nextn.eh_proj"},
+    {"#.mtp.pre_fc_norm_embedding", "nextn.enorm"},
+    {"#.mtp.pre_fc_norm_hidden", "nextn.hnorm"},
+    {"#.mtp.norm", "nextn.shared_head_norm"},
 });
 
 void edit_qwen35(const Translation& t) {
   split_experts(t);
   change_values(t, ".ssm_a", [](float logarithm) { return -std::exp(logarithm); });
   // Every norm but the delta net's is saved less 1.
-  for (const std::string name : {"output", "attn", "attn_q", "attn_k", "post_attention"}) {
-    change_values(t, name + "_norm.weight", [](float gain) { return gain + 1; });
+  for (const std::string name :
+       {"output_", "attn_", "attn_q_", "attn_k_", "post_attention_", "nextn.e", "nextn.h", "shared_head_"}) {
+    change_values(t, name + "norm.weight", [](float gain) { return gain + 1; });
   }
   for (Tensor& tensor : t.contents.tensors) {
     const bool squeezed = tensor.name.ends_with("ssm_conv1d.weight") || tensor.name.ends_with("inp_shexp.weight");
