@@ -1,8 +1,8 @@
-// Times one model's steps under many settings with one load: cuda_tune MODEL [--deterministic] < trials
+// Times one model's steps under many settings with one load: cuda_tune MODEL [--deterministic] [--q8_0] < trials
 //
 // A trial is a line: `MODE SEQUENCES ROWS DEPTH [name=number,...]`. Every mode prints the median time of a replayed
 // step. `step` prints only that; `kernels` adds each kernel's mean time, one launch at a time; and `timeline` adds what
-// the blocks did inside the step. The cache below DEPTH holds zeros, so use `ridge bench` for figures to quote.
+// the blocks did inside the step. Up to 16 ROWS are a token and its drafts, and each is an output. The cache below DEPTH holds zeros, so use `ridge bench` for figures to quote.
 
 #include <algorithm>
 #include <chrono>
@@ -31,7 +31,7 @@ std::vector<int> pool_sizes(const graph::Graph& graph) {
 }
 
 Step make_step(const graph::Graph& graph, int sequences, int rows, int depth, int vocabulary) {
-  Step step{.generated = rows == 1};
+  Step step{.generated = rows <= kMaxGeneratedRows};
   for (int sequence = 0; sequence < sequences; ++sequence) {
     Span& span = step.spans.emplace_back(Span{depth, rows});
     for (const graph::Cache& cache : graph.caches) {
@@ -41,7 +41,9 @@ Step make_step(const graph::Graph& graph, int sequences, int rows, int depth, in
     }
     for (int row = 0; row < rows; ++row)
       step.tokens.push_back(static_cast<int>(step.tokens.size()) * 7919 % vocabulary);
-    step.outputs.push_back({.row = (sequence + 1) * rows - 1, .sampling = {0.8F, 40, 0.95F, 0.05F}, .draw = 0.5F});
+    for (int row = step.generated ? 0 : rows - 1; row < rows; ++row) {
+      step.outputs.push_back({.row = sequence * rows + row, .sampling = {0.8F, 40, 0.95F, 0.05F}, .draw = 0.5F});
+    }
   }
   return step;
 }
@@ -122,8 +124,9 @@ void print_kernels(CudaProgram& program) {
   }
 }
 
-void tune(const char* path, bool deterministic) {
-  const models::Model model = models::build_model(format::ModelFile::open(path));
+void tune(const char* path, bool deterministic, graph::CacheType cache_type) {
+  models::Model model = models::build_model(format::ModelFile::open(path));
+  for (graph::Cache& cache : model.graph.caches) cache.type = cache_type;
   const char* settings = std::getenv("RIDGE_CUDA_TUNING");
   const Tuning base = apply_settings(settings != nullptr ? settings : "", {});
   Card card(gpu::open_nvidia_device(0), base);
@@ -135,7 +138,7 @@ void tune(const char* path, bool deterministic) {
                                .batch_invariant = deterministic};
   graph::Graph graph = model.graph;
   graph.hidden.reset();
-  CudaProgram program(card, base, graph::fuse(graph), options, 16);
+  CudaProgram program(card, base, graph::fuse(graph::select_rows_early(graph)), options, 16);
   for (std::string line; std::getline(std::cin, line);) {
     std::string mode, trial_settings;
     int sequences = 0, rows = 0, depth = 0;
@@ -154,9 +157,13 @@ void tune(const char* path, bool deterministic) {
 
 int main(int argc, char** argv) {
   try {
-    const bool deterministic = argc == 3 && std::string_view(argv[2]) == "--deterministic";
-    if (argc != 2 && !deterministic) throw ridge::UsageError("usage: cuda_tune MODEL [--deterministic] < trials");
-    ridge::backends::cuda::tune(argv[1], deterministic);
+    const auto has = [&](std::string_view flag) { return std::count(argv + 1, argv + argc, flag) == 1; };
+    const bool deterministic = has("--deterministic"), q8_0 = has("--q8_0");
+    if (argc != 2 + deterministic + q8_0) {
+      throw ridge::UsageError("usage: cuda_tune MODEL [--deterministic] [--q8_0] < trials");
+    }
+    using ridge::graph::CacheType;
+    ridge::backends::cuda::tune(argv[1], deterministic, q8_0 ? CacheType::kQ8_0 : CacheType::kF16);
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
     return 1;

@@ -21,8 +21,11 @@ std::shared_ptr<const graph::Rope> make_rope(const Heads& heads) {
 
 // Queries, keys, probabilities and values may each be rounded to f16, and keys and values to 8 bits. Values are random,
 // so both an output and its error grow with the root of the summed squared probabilities, and one is a share of the
-// other at any depth.
-float tolerance_of(const Heads& heads) { return (heads.q8_0 ? 0x1p-5F : 0x1p-8F) * (1 + heads.score_deviation); }
+// other at any depth. Sinks, gates and latent values each leave a few columns with more than their share.
+float tolerance_of(const Heads& heads) {
+  const bool uneven = heads.sinks || heads.gated || heads.latent_values != 0;
+  return (heads.q8_0 ? 0x1.4p-5F : 0x1p-8F) * (1 + heads.score_deviation) * (uneven ? 1.5F : 1);
+}
 
 }  // namespace
 

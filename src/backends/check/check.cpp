@@ -15,6 +15,7 @@ std::vector<Case> all_cases(Size size) {
   add_linear_cases(cases, size);
   add_experts_cases(cases, size);
   add_attention_cases(cases, size);
+  add_attention_variant_cases(cases, size);
   add_delta_cases(cases, size);
   add_sample_cases(cases, size);
   add_transformer_cases(cases);

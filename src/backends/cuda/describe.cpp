@@ -45,8 +45,13 @@ std::optional<SideWork> side_work_of(const KernelLaunch& launch) {
   }
   if (name.starts_with("rotate_store")) {
     const auto attention = parameters_of<AttentionParams>(launch);
-    const double values = 1.0 * launch.grid.x * (attention.heads + 2 * attention.kv_heads) * attention.head_dim;
+    const double values = 1.0 * attention.row_count * (attention.heads + 2 * attention.kv_heads) * attention.head_dim;
     return SideWork{values * (sizeof(float) + 2), values * 3};
+  }
+  if (name == "blend_splits") {
+    const auto blend = parameters_of<BlendParams>(launch);
+    const double values = 1.0 * blend.items * kBlendColumns * blend.attention.splits;
+    return SideWork{values * sizeof(float), values * 3};
   }
   if (name == "pick_token") {
     const double chunks = 1.0 * launch.grid.x * parameters_of<SampleParams>(launch).chunks;

@@ -86,8 +86,10 @@ class Planner {
 
   // In plan_attention.cpp.
   void add(const graph::Attention& attention, const graph::Node& node);
-  void add_decode_attention(AttentionParams params, int head);
-  void add_prefill_attention(AttentionParams params, int head);
+  AttentionParams attention_params(const graph::Attention& attention, const graph::Node& node);
+  void add_rotate_store(AttentionParams params, int head, bool with_queries);
+  void add_blend(const AttentionParams& attention, int head, const TileCounts& tiles, bool paced);
+  void add_prefill_attention(AttentionParams params, int head, const TileCounts& tiles);
 
   template <class Params>
   void launch(std::string_view module, const std::string& name, gpu::Dim3 grid, int threads, const Params& params,
@@ -117,7 +119,7 @@ class Planner {
   int node_ = -1;  // being planned
 };
 
-// Throws InputError or DeviceError if an attention node does not fit the kernels or the card.
+// Throws InputError if an attention node does not fit the kernels.
 Tiling choose_tiling(const CardLimits& card, const Tuning& tuning, const graph::Graph& graph);
 
 GateKind gate_kind(graph::Activation activation);

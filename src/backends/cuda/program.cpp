@@ -31,6 +31,7 @@ Tuning adjust_ordered(Tuning tuning) {
 Tiling ordered_tiling(const CardLimits& card, const Tuning& tuning, const graph::Graph& graph) {
   Tiling tiling = choose_tiling(card, tuning, graph);
   tiling.chunk_unit = tuning.decode_chunks_per_split;
+  tiling.ordered = true;
   return tiling;
 }
 
@@ -92,8 +93,9 @@ CudaProgram::CudaProgram(Card& card, const Tuning& tuning, const graph::Graph& g
   for (Slot& slot : slots_) slot.done = gpu::make_event(device_);
   // Planning the smallest and the largest step loads their kernels, and finds now what the card cannot run.
   const int outputs = std::min(options.max_outputs, 1);
-  plan_for({.rows = 1, .outputs = outputs, .lone_rows = tiling_.lone_rows, .query_tiles = !tiling_.lone_rows});
-  plan_for({.rows = options.max_rows, .outputs = options.max_outputs, .query_tiles = 1});
+  const TileCounts one_long{.long_tiles = 1}, least = tiling_.short_span_rows > 0 ? TileCounts{1} : one_long;
+  plan_for({.rows = 1, .outputs = outputs, .tiles = least, .output_tiles = least});
+  plan_for({.rows = options.max_rows, .outputs = options.max_outputs, .tiles = one_long, .output_tiles = one_long});
   plans_.clear();
 }
 

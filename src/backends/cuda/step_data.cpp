@@ -1,7 +1,6 @@
 #include "backends/cuda/step_data.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 #include <utility>
 #include <vector>
@@ -36,7 +35,8 @@ size_t mask_bytes(int vocabulary) { return sizeof(uint32_t) * ceil_div(vocabular
 size_t max_step_bytes(const ProgramOptions& options, int caches) {
   const StepStructure largest{.rows = options.max_rows,
                               .outputs = options.max_outputs,
-                              .query_tiles = options.max_rows,
+                              .tiles = {options.max_rows},
+                              .output_tiles = {options.max_outputs},
                               .segments = true,
                               .spans = options.max_spans};
   const size_t tables = sizeof(int32_t) * options.max_spans * caches * ceil_div(options.max_context, kPageKeys);
@@ -46,7 +46,8 @@ size_t max_step_bytes(const ProgramOptions& options, int caches) {
 StepStructure encode_step(const Step& step, int caches, const Tiling& tiling, std::byte* to) {
   StepStructure structure{.segments = tiling.segments};
   std::vector<RowInfo> rows;
-  std::vector<QueryTile> lone, tiles, spans;
+  std::vector<QueryTile> spans;
+  std::vector<AttentionTile> runs;
   std::vector<int32_t> tables;
   for (const Span& span : step.spans) {
     const auto table = static_cast<int32_t>(tables.size());
@@ -58,20 +59,13 @@ StepStructure encode_step(const Step& step, int caches, const Tiling& tiling, st
       }
     }
     if (tiling.recurrent_rows > 0) spans.push_back({first_row, span.rows, span.position, table});
-    const bool alone = tiling.lone_rows && span.rows == 1;
-    for (int i = 0; i < span.rows; ++i) rows.push_back({step.tokens[first_row + i], span.position + i, table, alone});
-    for (int i = 0; i < span.rows; i += tiling.tile_rows) {
-      (alone ? lone : tiles)
-          .push_back({first_row + i, std::min(tiling.tile_rows, span.rows - i), span.position + i, table});
-    }
-    if (alone) {
-      const auto units = static_cast<unsigned>(span.position / kChunkKeys / tiling.chunk_unit + 1);
-      const int chunks = tiling.chunk_unit * static_cast<int>(std::bit_ceil(units));
-      structure.lone_chunks = std::max(structure.lone_chunks, chunks);
-    }
+    for (int i = 0; i < span.rows; ++i) rows.push_back({step.tokens[first_row + i], span.position + i, table});
+    runs.push_back({{first_row, span.rows, span.position, table}, span.position, span.position + span.rows});
   }
-  // The longest blocks start first, so that short ones fill the last wave.
-  for (auto* list : {&lone, &tiles}) std::ranges::stable_sort(*list, std::greater(), &QueryTile::position);
+  const TileList tiles = cut_tiles(runs, tiling);
+  for (const AttentionTile& tile : std::span(tiles.tiles).first(tiles.counts.short_tiles)) {
+    for (RowInfo& row : std::span(rows).subspan(tile.first_row, tile.rows)) row.alone = 1;
+  }
 
   std::vector<OutputInfo> outputs;
   structure.outputs_are_rows = step.outputs.size() == rows.size();
@@ -83,8 +77,10 @@ StepStructure encode_step(const Step& step, int caches, const Tiling& tiling, st
 
   structure.rows = static_cast<int>(rows.size());
   structure.outputs = static_cast<int>(outputs.size());
-  structure.lone_rows = static_cast<int>(lone.size());
-  structure.query_tiles = static_cast<int>(tiles.size());
+  const bool selects = tiling.of_outputs && !structure.outputs_are_rows;
+  const TileList output_tiles = selects ? cut_tiles(runs_of_outputs(runs, step.outputs), tiling) : TileList{};
+  structure.tiles = tiles.counts;
+  structure.output_tiles = output_tiles.counts;
   const ChunkedSpans chunked = choose_chunked(spans, tiling.recurrent_rows);
   structure.spans = static_cast<int>(spans.size());
   structure.chunked_spans = chunked.spans;
@@ -93,8 +89,8 @@ StepStructure encode_step(const Step& step, int caches, const Tiling& tiling, st
       static_cast<int32_t>(ceil_div(structure.tables_offset() + sizeof(int32_t) * tables.size(), kUnitBytes));
   std::memcpy(to, &units, sizeof units);
   put(rows, to + StepStructure::kRowsOffset);
-  put(lone, to + structure.lone_offset());
-  put(tiles, to + structure.tiles_offset());
+  put(tiles.tiles, to + structure.tiles_offset());
+  put(output_tiles.tiles, to + structure.output_tiles_offset());
   put(outputs, to + structure.outputs_offset());
   if (structure.segments) put(segments_of(step), to + structure.segments_offset());
   put(spans, to + structure.spans_offset());

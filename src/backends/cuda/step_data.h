@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "backends/common/backend.h"
+#include "backends/cuda/attention_tiles.h"
 #include "backends/cuda/kernels/parameters.h"
 
 namespace ridge::backends::cuda {
@@ -14,9 +15,8 @@ namespace ridge::backends::cuda {
 struct StepStructure {
   int rows = 0;
   int outputs = 0;
-  int lone_rows = 0;    // tiles of one row, for attend_decode
-  int query_tiles = 0;  // the tiles that follow those, for attend_prefill
-  int lone_chunks = 0;  // chunks of keys behind the deepest lone row, rounded up
+  TileCounts tiles;
+  TileCounts output_tiles;  // for attention over the outputs, unless those are the rows
   bool outputs_are_rows = false;
   bool steered = false;   // whether the sampler reads masks or adjustments
   bool ordered = false;   // whether its rows are generated ones of a batch-invariant program
@@ -29,21 +29,12 @@ struct StepStructure {
   auto operator<=>(const StepStructure&) const = default;
 
   static constexpr size_t kRowsOffset = 16;
-  size_t lone_offset() const { return kRowsOffset + sizeof(RowInfo) * rows; }
-  size_t tiles_offset() const { return lone_offset() + sizeof(QueryTile) * lone_rows; }
-  size_t outputs_offset() const { return tiles_offset() + sizeof(QueryTile) * query_tiles; }
+  size_t tiles_offset() const { return kRowsOffset + sizeof(RowInfo) * rows; }
+  size_t output_tiles_offset() const { return tiles_offset() + sizeof(AttentionTile) * tiles.total(); }
+  size_t outputs_offset() const { return output_tiles_offset() + sizeof(AttentionTile) * output_tiles.total(); }
   size_t segments_offset() const { return outputs_offset() + sizeof(OutputInfo) * outputs; }
   size_t spans_offset() const { return segments_offset() + sizeof(RowInfo) * (segments ? rows : 0); }
   size_t tables_offset() const { return spans_offset() + sizeof(QueryTile) * spans; }
-};
-
-// How a step's spans are cut up for attention.
-struct Tiling {
-  int tile_rows = 1;
-  bool lone_rows = false;  // whether spans of one row go to attend_decode
-  int chunk_unit = 1;      // StepStructure::lone_chunks is a power of two of these
-  bool segments = false;   // as in StepStructure
-  int recurrent_rows = 0;  // of the longest span that a delta net takes row by row; 0 if there is no delta net
 };
 
 size_t max_step_bytes(const ProgramOptions& options, int caches);

@@ -31,7 +31,7 @@ constexpr Switch kSwitches[] = {
     {{"streaming", "sending weights in host memory to the card for long prompts"}, &Tuning::streaming},
     {{"handshake", "a recorded step waiting on the card for the CPU's nodes"}, &Tuning::handshake},
     {{"split-kv", "splitting a sequence's keys over blocks"}, &Tuning::split_kv},
-    {{"decode-attention", "the fused rope, store and attention for single rows"}, &Tuning::decode_attention},
+    {{"decode-attention", "the fused rope, store and attention for spans of a few rows"}, &Tuning::decode_attention},
 };
 
 struct Number {
@@ -69,6 +69,10 @@ constexpr Number kNumbers[] = {
     {"decode_warps", &Tuning::decode_warps, 1, 8},
     {"decode_chunks_per_split", &Tuning::decode_chunks_per_split, 1, 1024},
     {"decode_blocks_per_sm", &Tuning::decode_blocks_per_sm, 1, 4},
+    {"decode_rows", &Tuning::decode_rows, 1, 128},
+    {"decode_min_queries", &Tuning::decode_min_queries, 1, 16},
+    {"decode_blend_kb", &Tuning::decode_blend_kb, 0, kAnyKb},
+    {"decode_flight_kb", &Tuning::decode_flight_kb, 0, kAnyKb},
 
     {"prefill_warps", &Tuning::prefill_warps, 4, 12},
     {"delta_recurrent_rows", &Tuning::delta_recurrent_rows, 1, 1 << 20},

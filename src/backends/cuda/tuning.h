@@ -55,6 +55,10 @@ struct Tuning {
   int decode_warps = 8;
   int decode_chunks_per_split = 24;
   int decode_blocks_per_sm = 2;
+  int decode_rows = 64;        // the most of a span that attend_decode serves
+  int decode_min_queries = 4;  // of a block, where SMs are to spare
+  int decode_blend_kb = 120;   // of partial sums, past which a kernel of its own blends them
+  int decode_flight_kb = 48;   // a block whose chunks are smaller together also asks L2 for later ones
   int prefill_warps = 12;
   int prefill_stages = 3;
   int stream_rows = 0;            // the fewest for which host weights stream; 0 asks the cost model

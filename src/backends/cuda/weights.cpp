@@ -142,6 +142,8 @@ WeightLayout::WeightLayout(const graph::Graph& graph) {
     if (const auto* attention = std::get_if<graph::Attention>(&node.operation)) {
       if (attention->query_norm) add_vector(attention->query_norm->gain);
       if (attention->key_norm) add_vector(attention->key_norm->gain);
+      if (attention->value_norm) add_vector(attention->value_norm->gain);
+      add_vector(attention->sinks);
       if (attention->rope) add_vector(attention->rope.get(), attention->rope->frequencies);
     }
     if (node.on_host) move_to_window(first_matrix, offset);

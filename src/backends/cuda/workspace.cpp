@@ -42,9 +42,17 @@ graph::MemoryPlan plan_without_selection(graph::Graph graph, const std::vector<u
 }  // namespace
 
 int padded_head(const graph::Cache& cache) {
-  if (cache.head_dim > 256 || cache.head_dim % 4 != 0) {
-    throw InputError("heads have {} columns, and the CUDA backend needs a multiple of 4 up to 256", cache.head_dim);
+  const bool latent = cache.latent_values != 0;
+  const int most = latent ? kLatentHead : 512;
+  if (cache.head_dim > most || cache.head_dim % 4 != 0) {
+    throw InputError("heads have {} columns, and the CUDA backend needs a multiple of 4 up to {}", cache.head_dim,
+                     most);
   }
+  if (cache.value_dim() > value_columns(most) || cache.value_dim() % 4 != 0) {
+    throw InputError("latent values have {} columns, and the CUDA backend needs a multiple of 4 up to {}",
+                     cache.value_dim(), value_columns(most));
+  }
+  if (latent) return kLatentHead;
   return std::max(64, static_cast<int>(std::bit_ceil(static_cast<unsigned>(cache.head_dim))));
 }
 
@@ -80,7 +88,7 @@ WorkLayout::WorkLayout(const graph::Graph& graph, const ProgramOptions& options)
       query_columns = std::max<uint64_t>(query_columns, attention->heads * head);
       const uint64_t split_heads = std::max(kOrderedSplitHeads, attention->heads);
       row_partial_bytes = std::max(row_partial_bytes, split_heads * decode_partial_floats(head) * sizeof(float));
-      row_counters = std::max<uint64_t>(row_counters, cache.kv_heads);
+      row_counters = std::max<uint64_t>(row_counters, attention->heads);
     }
   }
   constexpr uint64_t kAlignment = 1024;
@@ -93,8 +101,9 @@ WorkLayout::WorkLayout(const graph::Graph& graph, const ProgramOptions& options)
   staged = take(tokens * staged_columns * 2);
   experts = take(expert_scratch_bytes(graph, options));  // cleared with what is staged
   staged_unscale = take(tokens * sizeof(float));
-  rotated_queries = take(options.max_rows * query_columns * 2);
-  const uint64_t ordered_rows = options.batch_invariant ? std::max(options.max_spans, options.max_outputs) : 0;
+  rotated_queries = take(std::max(options.max_rows, options.max_outputs) * query_columns * 2);
+  const auto generated_rows = std::min<uint64_t>(options.max_rows, uint64_t{kMaxGeneratedRows} * options.max_spans);
+  const uint64_t ordered_rows = options.batch_invariant ? std::max(generated_rows, outputs) : 0;
   segment_unscale = take(ordered_rows * kMatmulMaxSplits * sizeof(float));
   partials = take(std::max<uint64_t>(kPartialBytes, ordered_rows * row_partial_bytes));
   counters = take(std::max<uint64_t>(kCounters, ordered_rows * row_counters) * sizeof(uint32_t));

@@ -17,10 +17,16 @@ inline int stride_of(const graph::Value& value) { return round_up(value.width, k
 // Throws InputError for a head that the kernels cannot take.
 int padded_head(const graph::Cache& cache);
 
+// Of 8 keys of one KV head, with their values.
+inline int key_group_bytes(const graph::Cache& cache) {
+  const int f16_bytes = 8 * key_bytes(padded_head(cache));
+  return cache.type == graph::CacheType::kQ8_0 ? packed_bytes(f16_bytes) : f16_bytes;
+}
+
 // Of one page of one layer, in a graph that has been lowered.
 inline int64_t layer_page_bytes(const graph::Cache& cache) {
   if (cache.kind == graph::CacheKind::kRecurrent) return cache.state_values * int64_t{sizeof(float)};
-  return int64_t{cache.kv_heads} * kPageKeys * key_bytes(padded_head(cache));
+  return int64_t{cache.kv_heads} * kPageKeys / 8 * key_group_bytes(cache);
 }
 
 // Of the logits that the graph samples; 0 if it samples nothing.

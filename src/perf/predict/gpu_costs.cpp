@@ -175,25 +175,28 @@ class Coster {
   Formula attend_decode(const KernelLaunch& launch, double weights_in_flight) const {
     constexpr double kMostInFlightPerSm = 90e3;
     const auto params = parameters_of<AttentionParams>(launch);
-    const int head = last_number(launch), warps = warps_of(launch), group = params.heads / params.kv_heads;
-    const double chunk_bytes = kChunkKeys * key_bytes(head);
+    const int head = last_number(launch), warps = warps_of(launch) / decode_team_warps(head);
+    const int group = params.block_queries;
+    const double chunk_bytes = kChunkKeys / 8.0 * params.key_group_bytes;
+    const bool serves_all = std::ranges::none_of(
+        step_.launches, [](const KernelLaunch& other) { return other.name.starts_with("attend_prefill"); });
     int64_t chunks = 0;  // of the deepest row
     double bytes = 0;
     for (const auto& [position, rows] : step_.shape.spans) {
-      if (rows != 1) continue;
-      const int64_t own = key_units(position, position, params.window, kChunkKeys);
+      if (rows > kFusedSpanRows && !serves_all) continue;
+      const int64_t own = key_units(position, position + rows - 1, params.window, kChunkKeys);
       chunks = std::max(chunks, own);
       bytes += own * chunk_bytes * params.kv_heads;
     }
     const int64_t share = std::min(chunks, std::max<int64_t>(ceil_div(chunks, params.splits), params.chunks_per_split));
     const int64_t splits = ceil_div(chunks, share), blocks = ceil_div(params.jobs * splits, sms_);
-    const double waves = ceil_div(blocks, resident_blocks(launch, head <= 128 ? 16 : 4));
+    const double waves = ceil_div(blocks, resident_blocks(launch, 2 * kDecodeWarps));
     const double queued = step_.overlapped ? std::min(weights_in_flight, kMostInFlightPerSm * sms_) : 0;
     const int early_chunks = step_.overlapped ? warps : 0;  // fetched before the row exists
     const double blends = splits > 1 ? splits * ceil_div(group * head / 4, launch.threads) : 0;
     return {{start(kDecodeOverlapped, kDecodeAlone),
              {kDecodeBehindWeights, queued * byte_},
-             cycles(kDecodeRotate, ceil_div(group + 2, warps) * head / 64.0),
+             cycles(kDecodeRotate, ceil_div(group + 2, warps_of(launch)) * head / 64.0),
              cycles(kDecodeWave, waves - 1),
              cycles(kDecodeSplit, splits > 1),
              cycles(kDecodeBlend, blends)},
@@ -204,8 +207,8 @@ class Coster {
 
   double rotated_heads(const KernelLaunch& launch) const {
     const auto params = parameters_of<AttentionParams>(launch);
-    const int group = params.heads / params.kv_heads;
-    return (group + 2.0) * ceil_div(blocks_of(launch) * warps_of(launch), sms_ * step_.card.sm.max_warps);
+    const double heads = ceil_div(params.group + 2, params.store_warps);
+    return heads * ceil_div(blocks_of(launch) * warps_of(launch), sms_ * step_.card.sm.max_warps);
   }
 
   struct PageLoad {
@@ -243,8 +246,8 @@ class Coster {
 
   Formula attend_prefill(const KernelLaunch& launch) {
     const auto params = parameters_of<AttentionParams>(launch);
-    const int head = last_number(launch), warps = warps_of(launch), queries = 16 * warps;
-    const int tile_rows = queries / (params.heads / params.kv_heads);
+    const int head = last_number(launch), warps = warps_of(launch), queries = params.block_queries;
+    const int tile_rows = std::max(queries / params.group, 1);
     const auto [known, is_new] = page_loads_.try_emplace({tile_rows, params.kv_heads, params.window});
     if (is_new) known->second = schedule_pages(tile_rows, params.kv_heads, params.window);
     const PageLoad& load = known->second;
@@ -252,7 +255,8 @@ class Coster {
     const double waves = ceil_div(blocks_of(launch), sms_);
     double bytes = 0;
     for (const auto& [position, rows] : step_.shape.spans) {
-      bytes += 1.0 * key_units(position, position + rows - 1, params.window, 1) * params.kv_heads * key_bytes(head);
+      bytes += 1.0 * key_units(position, position + rows - 1, params.window, 1) * params.kv_heads *
+               params.key_group_bytes / 8;
     }
     return {{cycles(kPrefillStart), cycles(kPrefillColumns, head / 64.0),
              cycles(kPrefillWave, waves * load.fullness * head / 64)},

@@ -4,112 +4,110 @@
 #include "attention_parameters.h"
 #include "staging.cuh"
 
-// What both attention kernels share. kHead is the padded head size.
+// What the attention kernels share. kHead is the padded head size.
 namespace ridge::backends::cuda {
 
 template <int kHead>
 inline constexpr int kKeyGroupBytes = 8 * key_bytes(kHead);
 template <int kHead>
-inline constexpr int kValueOffset = kKeyGroupBytes<kHead> / 2;
+inline constexpr int kValueOffset = kHead == kLatentHead ? 0 : kKeyGroupBytes<kHead> / 2;
 
-// The cache from `position`, a multiple of 8, to the end of its page.
-template <int kHead>
-RIDGE_INLINE char* cache_at(const AttentionParams& p, int page_table, int kv_head, int position) {
+// The cache from the group of 8 keys that holds `position` to the end of its page.
+RIDGE_INLINE char* cache_at(const AttentionParams& p, int page_table, int kv_head, uint32_t position) {
   const int page = __ldg(p.page_tables + page_table + position / kPageKeys * p.caches);
-  return p.pool + page * p.page_bytes + (kv_head * kPageKeys + position % kPageKeys) * key_bytes(kHead);
+  return p.pool + page * p.page_bytes + (kv_head * kPageKeys + position % kPageKeys) / 8 * p.key_group_bytes;
 }
 
-// A warp's share of the work on one head of q, k or v: each lane has kHead / 64 pairs of columns.
-template <int kHead>
-class HeadRotation {
- public:
-  // Needs nothing that the step computes. `gain` may be null.
-  RIDGE_INLINE HeadRotation(const AttentionParams& p, int position, bool rotates, const float* gain, float epsilon)
-      : head_dim_(p.head_dim), normalises_(gain != nullptr), epsilon_(epsilon) {
-#pragma unroll
-    for (int i = 0; i < kPairs; ++i) {
-      const int index = lane_index() + i * kWarpLanes;
-      const bool turns = rotates && index < p.rope_pairs;
-      const bool halves = turns && !p.rope_adjacent;
-      Pair& pair = pairs_[i];
-      pair.first = halves ? index : 2 * index;
-      pair.second = halves ? index + p.rope_pairs : 2 * index + 1;
-      if (normalises_ && pair.first < head_dim_) pair.gain = {__ldg(gain + pair.first), __ldg(gain + pair.second)};
-      if (!turns) continue;
-      // The fast sine is accurate only near zero, so whole turns come off first, with 2 pi in two parts.
-      const float angle = __fmul_rn(position, __ldg(p.frequencies + index));
-      const float turns_made = rintf(angle * 0.15915494309189535F);
-      const float rest = fmaf(turns_made, 1.7484555e-7F, fmaf(turns_made, -6.2831854820251465F, angle));
-      pair.cosine = __cosf(rest) * p.rope_magnitude;
-      pair.sine = __sinf(rest) * p.rope_magnitude;
-    }
-  }
+// Where a tile's query lies in the step.
+struct QueryPlace {
+  int row;  // counted in the tile
+  int head;
 
-  // Calls store(column, value) for every column up to kHead. Values are finite, even where the input is not: the
-  // residual stream carries a NaN to the logits without the cache's help.
-  template <class Store>
-  RIDGE_INLINE void apply(const float* head, Store store) const {
-    float2 x[kPairs] = {};
-    float squares = 0;
-#pragma unroll
-    for (int i = 0; i < kPairs; ++i) {
-      if (pairs_[i].first < head_dim_) x[i] = {__ldcg(head + pairs_[i].first), __ldcg(head + pairs_[i].second)};
-      squares += x[i].x * x[i].x + x[i].y * x[i].y;
-    }
-    const float factor = normalises_ ? rsqrtf(warp_sum(squares) / head_dim_ + epsilon_) : 1.F;
-    const auto finite = [](float value) { return __float2half_rn(fminf(fmaxf(value, -kHalfMax), kHalfMax)); };
-#pragma unroll
-    for (int i = 0; i < kPairs; ++i) {
-      const Pair& pair = pairs_[i];
-      const float a = x[i].x * factor * pair.gain.x, b = x[i].y * factor * pair.gain.y;
-      store(pair.first, finite(a * pair.cosine - b * pair.sine));
-      store(pair.second, finite(a * pair.sine + b * pair.cosine));
-    }
-  }
-
- private:
-  static constexpr int kPairs = kHead / 2 / kWarpLanes;
-  struct Pair {
-    int first, second;
-    float2 gain = {1, 1};
-    float cosine = 1, sine = 0;
-  };
-
-  Pair pairs_[kPairs];
-  int head_dim_;
-  bool normalises_;
-  float epsilon_;
+  RIDGE_INLINE QueryPlace(const AttentionParams& p, int kv_head, int query)
+      : row(__umulhi(2 * query, p.group_inverse)), head((kv_head - row) * p.group + query) {}
 };
 
-// Heads are numbered: `queries` of q, then one of k, then one of v.
-template <int kHead>
-RIDGE_INLINE HeadRotation<kHead> rotation_for(const AttentionParams& p, int position, int head, int queries) {
-  const float* gain = head < queries ? p.q_gain : head == queries ? p.k_gain : nullptr;
-  return {p, position, head <= queries, gain, head < queries ? p.q_epsilon : p.k_epsilon};
+// A barrier for `warps` warps, numbered from 0 among the block's teams.
+template <int kWarps>
+RIDGE_INLINE void sync_team(int team) {
+  if constexpr (kWarps == 1) {
+    __syncwarp();
+  } else {
+    asm volatile("bar.sync %0, %1;" ::"r"(team + 1), "n"(kWarps * kWarpLanes) : "memory");
+  }
 }
 
-RIDGE_INLINE const float* head_input(const AttentionParams& p, int row, int kv_head, int head, int queries) {
-  if (head < queries) return p.q + int64_t{row} * p.q_stride + (kv_head * queries + head) * p.head_dim;
-  return (head == queries ? p.k : p.v) + int64_t{row} * p.kv_stride + kv_head * p.head_dim;
+// Gives every warp of a team the same sum of their scores. Each has a place in shared memory, `stride` after the last.
+template <int kWarps, int kGroups>
+RIDGE_INLINE void add_team_scores(Sums (&scores)[kGroups], int team, int member, char* places, int stride) {
+  constexpr int kGroupBytes = 16 * kWarpLanes;
+  places += 16 * lane_index();
+#pragma unroll
+  for (int group = 0; group < kGroups; ++group) {
+    const Sums& s = scores[group];
+    at<float4>(places, member * stride + group * kGroupBytes) = {s[0], s[1], s[2], s[3]};
+  }
+  sync_team<kWarps>(team);
+#pragma unroll
+  for (int group = 0; group < kGroups; ++group) {
+    Sums& s = scores[group];
+    float4 sum = kWarps == 2 ? float4{s[0], s[1], s[2], s[3]} : read<float4>(places, group * kGroupBytes);
+#pragma unroll
+    for (int i = 1; i < kWarps; ++i) {
+      sum = sum + read<float4>(places, (kWarps == 2 ? 1 - member : i) * stride + group * kGroupBytes);
+    }
+    s[0] = sum.x, s[1] = sum.y, s[2] = sum.z, s[3] = sum.w;
+  }
 }
 
-// `column` is even.
+// Adds to 16 keys' scores what 16 of the columns past a latent key's value give. `step` is 0 to 3.
+RIDGE_INLINE void add_latent_tail(Sums (&scores)[2], const Fragment& queries, const char* keys, int step) {
+  const int lane = lane_index(), unit = value_columns(kLatentHead) / 8 + 2 * step + lane / 8 % 2;
+  Fragment loaded;
+  load_matrices(loaded, shared_address(keys) + swizzled(lane % 8 + lane / 16 * 8, unit, kKeyGroupBytes<kLatentHead>));
+  mma(scores[0], queries, loaded[0], loaded[1]);
+  mma(scores[1], queries, loaded[2], loaded[3]);
+}
+
+// `threads`, a multiple of 32, turn atoms of q8_0 into f16.
+template <int kUnrolled>
+RIDGE_INLINE void unpack_atoms(const char* from, char* to, int atoms, uint32_t thread, int threads) {
+  constexpr uint32_t kBias = 0x64806480;  // 1024 + 128, twice
+#pragma unroll kUnrolled
+  for (uint32_t unit = thread; unit < atoms * 64; unit += threads) {
+    const char* atom = from + unit / 64 * kPackedAtomBytes;
+    const uint2 codes = read<uint2>(atom, unit % 64 * 8);
+    const half2 scale = __half2half2(read<half>(atom, kAtomBytes / 2 + unit % 64 / 4 * 2));
+    const auto pair = [&](uint32_t four, uint32_t selector) {
+      return bits_of(__hmul2(__hsub2(halves_of(__byte_perm(four, kBias, selector)), halves_of(kBias)), scale));
+    };
+    at<uint4>(to, 16 * unit) = {pair(codes.x, 0x5150), pair(codes.x, 0x5352), pair(codes.y, 0x5150),
+                                pair(codes.y, 0x5352)};
+  }
+}
+
+// The columns that gate a head's result.
+RIDGE_INLINE const float* gates_of(const AttentionParams& p, int row, int head) {
+  const HeadSource& q = p.sources[kQueryHead];
+  return q.values + int64_t{row} * q.row_stride + head * q.head_stride + p.head_dim;
+}
+
+// `column` is even, and below value_dim.
 RIDGE_INLINE void store_output_pair(const AttentionParams& p, int row, int head, int column, float first,
                                     float second) {
-  if (column >= p.head_dim) return;
-  column += head * p.head_dim;
+  column += head * p.value_dim;
   if (p.staged.data != nullptr) {
     staged_pair(p.staged, row, column) = pack_halves(first, second);
   } else {
-    *reinterpret_cast<float2*>(p.output + int64_t{row} * p.q_stride + column) = {first, second};
+    *reinterpret_cast<float2*>(p.output + int64_t{row} * p.output_stride + column) = {first, second};
   }
 }
 
 // Softmax over keys that come a tile at a time, for a warp's 16 queries. A lane has rows g and g + 8. A tile whose
 // keys are all hidden changes no bit, so a query's result does not depend on its neighbours.
-template <int kHead>
+template <int kColumns>
 struct RunningAttention {
-  Sums values[kHead / 8] = {};
+  Sums values[kColumns / 8] = {};
   float peak[2] = {-1e30F, -1e30F};  // of the scores, times scale_log2
   float mass[2] = {};                // of this lane's keys only
 
@@ -134,7 +132,7 @@ struct RunningAttention {
     for (int row = 0; row < 2; ++row) {
       float top = negative_infinity();
 #pragma unroll
-      for (const Sums& s : scores) top = fmaxf(top, fmaxf(s[2 * row], s[2 * row + 1]));
+      for (int i = 0; i < kGroups; ++i) top = fmaxf(top, fmaxf(scores[i][2 * row], scores[i][2 * row + 1]));
       top = fmaxf(peak[row], __fmul_rn(warp_max<4>(top), scale_log2));
       shrink[row] = exp2_fast(peak[row] - top);
       peak[row] = top;
