@@ -8,6 +8,7 @@
 // copy of each, and might hand this one to a processor that cannot run it. A test checks the objects' symbols.
 
 #define RIDGE_INLINE [[gnu::always_inline]] inline
+#define RIDGE_INLINE_LAMBDA __attribute__((always_inline))
 
 // Register tiles are arrays that become registers only once their loops are unrolled.
 #if defined(__SANITIZE_ADDRESS__) || defined(RIDGE_ROLLED_LOOPS)

@@ -87,7 +87,7 @@ void multiply_floats_once(const PanelProduct& product) {
       RIDGE_UNROLL
       for (int i = 0; i < kPanels * kPanelVectors; ++i) {
         const Element* own = weights + i / kPanelVectors * stride + i % kPanelVectors * kLanes;
-        if (i % kPanelVectors == 0) prefetch<kPanelRows * sizeof(Element)>(own + kLead);
+        if (i % kPanelVectors == 0) prefetch<kPanelRows * sizeof(Element), kWeightLocality>(own + kLead);
         sums[i] = multiply_add(Type::read(own), splat(*x), sums[i]);
       }
     }

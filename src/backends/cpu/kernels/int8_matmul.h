@@ -126,18 +126,19 @@ RIDGE_INLINE void for_each_chunk(const PanelProduct& product, const Visit& visit
 }
 
 template <class Type>
-[[gnu::flatten]] void multiply_one_token(const PanelProduct& product) {
+void multiply_one_token(const PanelProduct& product) {
   Streams streams(product, lead_of_one_token<Type>(product.panels));
-  for_each_chunk<Type>(product, [&](const std::byte* weights, const Int8Group* x, int groups, PanelSums* totals) {
-    PanelSums sums = {(*totals)[0], (*totals)[1]};
-    for_each_group<Type>(weights, groups, [&](const PackedGroup<Type>& packed, int group) {
-      streams.request<kGroupBytes<Type>>();
-      add_group<DotFor<Type::kLargestCode>, Type::kGroup, 1>(packed, x, group, &sums);
-      finish_here(sums[0], sums[1]);
-    });
-    (*totals)[0] = sums[0];
-    (*totals)[1] = sums[1];
-  });
+  for_each_chunk<Type>(
+      product, [&](const std::byte* weights, const Int8Group* x, int groups, PanelSums* totals) RIDGE_INLINE_LAMBDA {
+        PanelSums sums = {(*totals)[0], (*totals)[1]};
+        for_each_group<Type>(weights, groups, [&](const PackedGroup<Type>& packed, int group) RIDGE_INLINE_LAMBDA {
+          streams.request<kGroupBytes<Type>>();
+          add_group<DotFor<Type::kLargestCode>, Type::kGroup, 1>(packed, x, group, &sums);
+          finish_here(sums[0], sums[1]);
+        });
+        (*totals)[0] = sums[0];
+        (*totals)[1] = sums[1];
+      });
 }
 
 // Spreads the requests for one chunk's weights over the groups of its passes, so that they arrive during the
@@ -188,19 +189,20 @@ RIDGE_INLINE void unpack_group(const PackedGroup<Type>& packed, UnpackedGroup<Ty
 }
 
 template <class Type>
-[[gnu::flatten]] void multiply_many_tokens(const PanelProduct& product) {
+void multiply_many_tokens(const PanelProduct& product) {
   UnpackedGroup<Type::kGroup> unpacked[kChunkColumns / Type::kGroup];
   const int passes = 1 + (product.tokens + kInt8TileTokens - 1) / kInt8TileTokens;
   Paced next_weights{Streams(product, kChunkBytes<Type> + kStreamLeadBytes),
                      kGroupBytes<Type> / kCacheLine / passes + 1};
-  for_each_chunk<Type>(product, [&](const std::byte* weights, const Int8Group* x, int groups, PanelSums* sums) {
-    next_weights.lines = (groups * kGroupBytes<Type> + kCacheLine - 1) / kCacheLine;
-    for_each_group<Type>(weights, groups, [&](const PackedGroup<Type>& packed, int group) {
-      next_weights.request();
-      unpack_group(packed, unpacked[group]);
-    });
-    multiply_unpacked<DotFor<Type::kLargestCode>>(unpacked, groups, x, product.tokens, sums, next_weights);
-  });
+  for_each_chunk<Type>(
+      product, [&](const std::byte* weights, const Int8Group* x, int groups, PanelSums* sums) RIDGE_INLINE_LAMBDA {
+        next_weights.lines = (groups * kGroupBytes<Type> + kCacheLine - 1) / kCacheLine;
+        for_each_group<Type>(weights, groups, [&](const PackedGroup<Type>& packed, int group) RIDGE_INLINE_LAMBDA {
+          next_weights.request();
+          unpack_group(packed, unpacked[group]);
+        });
+        multiply_unpacked<DotFor<Type::kLargestCode>>(unpacked, groups, x, product.tokens, sums, next_weights);
+      });
 }
 
 template <class Type>

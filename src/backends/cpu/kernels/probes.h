@@ -11,7 +11,7 @@ inline uint32_t read(const std::byte* data, int64_t bytes, int streams) {
   for (int64_t at = 0; at < length; at += kCacheLine) {
     for (int stream = 0; stream < streams; ++stream) {
       const std::byte* line = data + stream * length + at;
-      __builtin_prefetch(line + kPrefetchBytes / streams);
+      __builtin_prefetch(line + kPrefetchBytes / streams, 0, kWeightLocality);
       RIDGE_UNROLL
       for (size_t part = 0; part < kCacheLine; part += sizeof(Words)) seen |= load<Words>(line + part);
     }

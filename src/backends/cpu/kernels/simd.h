@@ -16,6 +16,7 @@ inline constexpr int kCacheLine = 64;
 // are not read in order.
 inline constexpr int kPrefetchBytes = 384 * kPanelRows;
 inline constexpr int kStreamLeadBytes = 80 * kPanelRows;  // the same for each of several streams
+inline constexpr int kWeightLocality = 3;  // of those requests: 3 is for the first-level cache, and 2 for the second
 
 // For scalars and vectors. If either is NaN, the result is `a`.
 template <class T>
@@ -148,10 +149,11 @@ RIDGE_INLINE Words opaque(Words x) {
   return x;
 }
 
-template <int kBytes>
+template <int kBytes, int kLocality = 3>
 RIDGE_INLINE void prefetch(const void* first) {
   RIDGE_UNROLL
-  for (int at = 0; at < kBytes; at += kCacheLine) __builtin_prefetch(static_cast<const char*>(first) + at);
+  for (int at = 0; at < kBytes; at += kCacheLine)
+    __builtin_prefetch(static_cast<const char*>(first) + at, 0, kLocality);
 }
 
 // Requests a product's weights from memory a little at a time, from each of its panels in turn. Most processors keep
@@ -163,7 +165,7 @@ class Streams {
 
   template <int kBytes>
   RIDGE_INLINE void request() {
-    prefetch<kBytes>(first_ + offset_);
+    prefetch<kBytes, kWeightLocality>(first_ + offset_);
     offset_ += stride_;
     if (offset_ != span_) return;
     offset_ = 0;
