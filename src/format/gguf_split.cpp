@@ -105,8 +105,8 @@ std::vector<fs::path> split_gguf(const fs::path& input, const fs::path& prefix, 
     Metadata metadata = index == 0 ? source.metadata() : Metadata();
     std::vector<std::string> keys = index == 0 ? source.keys() : std::vector<std::string>();
     metadata.set_u16(keys.emplace_back("split.no"), static_cast<uint16_t>(index));
-    metadata.set_u16(keys.emplace_back("split.count"), static_cast<uint16_t>(shards.size()));
     metadata.set_i32(keys.emplace_back("split.tensors.count"), static_cast<int32_t>(source.tensors().size()));
+    metadata.set_u16(keys.emplace_back("split.count"), static_cast<uint16_t>(shards.size()));
     writers.emplace_back(paths.back(), metadata, shards[index], keys);
   }
   for (size_t index = 0; index < shards.size(); ++index) source.copy(shards[index], writers[index]);

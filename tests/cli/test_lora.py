@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -157,3 +159,26 @@ def test_the_disk_cache_is_shared_only_under_the_same_adapters(ridge, bases, tmp
 
     assert [cached_tokens(), cached_tokens(PLAIN), cached_tokens(f"{PLAIN}:0.5")] == [0, 0, 0]
     assert cached_tokens(PLAIN) >= 128
+
+
+def test_a_delta_nets_value_heads_are_tiled_for_a_gguf(ridge, tmp_path):
+    model = tmp_path / "m.gguf"
+    script = ADAPTERS.parents[2] / "tools/synthetic_gguf.py"
+    subprocess.run([sys.executable, script, "qwen3.5-9b", "F32", model, "--tiny"], check=True)
+    keys = json.loads(ridge("info", model, "--json", "--metadata").stdout)["metadata"]
+    groups, heads, inner = (keys[f"qwen35.ssm.{name}"] for name in ("group_count", "time_step_rank", "inner_size"))
+    assert 1 < groups < heads
+    tiled = np.arange(inner).reshape(groups, heads // groups, -1).swapaxes(0, 1).ravel()
+    random, merged, pairs = np.random.default_rng(0), Gguf.read(model), {}
+    for module, name in (("in_proj_qkv", "attn_qkv"), ("in_proj_z", "attn_gate"), ("out_proj", "ssm_out")):
+        matrix = merged.tensors[f"blk.0.{name}.weight"]
+        up, down = random.normal(size=(len(matrix), 2)) / 4, random.normal(size=(2, matrix.shape[1])) / 4
+        prefix = f"base_model.model.model.layers.0.linear_attn.{module}"
+        pairs |= {f"{prefix}.lora_A.weight": down, f"{prefix}.lora_B.weight": up}
+        change = up @ down
+        values = change.T if name == "ssm_out" else change[-inner:]
+        values[:] = values[tiled]
+        merged.tensors[f"blk.0.{name}.weight"] = matrix + change
+    expected = reply(ridge, merged.write(tmp_path / "merged.gguf"))
+    assert_same(reply(ridge, model, write_adapter(tmp_path / "a", pairs)), expected)
+    assert reply(ridge, model)["logprobs"] != pytest.approx(expected["logprobs"], abs=1e-2)

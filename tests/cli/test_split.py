@@ -35,8 +35,8 @@ def test_merging_the_shards_gives_the_same_bytes(ridge, tmp_path, alignment, lim
 def test_shards_have_the_keys_and_types_of_llama_gguf_split(ridge, whole, tmp_path):
     split(ridge, whole, tmp_path / "part", "--max-tensors", 4)
     for index, names in enumerate((list(TENSORS)[:4], list(TENSORS)[4:])):
-        marks = {"split.no": bytes([2, 0, 0, 0, index, 0]), "split.count": b"\2\0\0\0\2\0"}
-        marks["split.tensors.count"] = b"\5\0\0\0\7\0\0\0"
+        marks = {"split.no": bytes([2, 0, 0, 0, index, 0]), "split.tensors.count": b"\5\0\0\0\7\0\0\0"}
+        marks["split.count"] = b"\2\0\0\0\2\0"
         expected = Gguf((KEYS if index == 0 else {}) | marks, {name: TENSORS[name] for name in names})
         assert (tmp_path / f"part-0000{index + 1}-of-00002.gguf").read_bytes() == expected.bytes()
 
