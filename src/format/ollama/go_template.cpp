@@ -149,7 +149,7 @@ class Translator {
   }
 
   std::string operand(int depth) {
-    const std::string word = words_[next_++];
+    std::string word = words_[next_++];
     if (word == "(") {
       const std::string inner = pipeline(depth + 1);
       if (!accept(")")) throw InputError("a parenthesis is not closed");
