@@ -4,6 +4,8 @@ import json
 import re
 
 import pytest
+import test_embed
+import test_lora
 from tiny_model import random_weights, write_model
 
 H100 = "virtual:h100-sxm"
@@ -78,3 +80,16 @@ def test_what_does_not_fit_is_refused_before_the_upload(ridge, model):
     assert needed == pytest.approx(16 * (1 << 24) * layers * head * keys_and_values * f16_bytes / 1e9, rel=0.01)
     assert 78 < free < 86
     assert re.search(r"Try -c \d+, or a lower --parallel, or -ngl 1 .*--device cpu", refusal)
+
+
+def test_adapters_give_what_peft_does(ridge, model):
+    got = test_lora.reply(ridge, model, test_lora.PLAIN, test_lora.PATTERNS, device=H100)
+    test_lora.assert_same(got, test_lora.RECORDED["plain+patterns"], tolerance=1e-2)
+
+
+def test_the_minilm_models_embed_and_rank_as_sentence_transformers_does(ridge):
+    arguments = (*test_embed.TEXTS[:2], "--device", H100)
+    minilm = test_embed.downloaded(ridge, "hf:sentence-transformers/all-MiniLM-L6-v2")
+    test_embed.assert_agree(test_embed.embed(ridge, minilm, *arguments), test_embed.MINILM[:2])
+    got = test_embed.rank(ridge, test_embed.downloaded(ridge, "hf:cross-encoder/ms-marco-MiniLM-L6-v2"), *arguments)
+    assert got == pytest.approx(test_embed.RECORDED["minilm_scores"][:2], abs=1e-2)
