@@ -1,6 +1,5 @@
 """Models that are larger than the virtual card is allowed to hold."""
 
-import json
 import re
 import subprocess
 import sys
