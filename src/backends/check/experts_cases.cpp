@@ -275,7 +275,7 @@ void add_routing_cases(std::vector<Case>& cases, int rows) {
 }
 
 void add_quick_cases(std::vector<Case>& cases) {
-  for (const quant::TypeInfo& info : quant::all_types().first(kCommonTypes)) {
+  for (const quant::TypeInfo& info : quant::all_types()) {
     const bool wide = info.block_values > 32;
     for (const int rows : {1, 7}) {
       add_experts(cases,
@@ -290,6 +290,7 @@ void add_quick_cases(std::vector<Case>& cases) {
   add_experts(cases, {kFused, {Type::kQ4_K, Type::kQ4_K, Type::kQ6_K}, 3, 768, 512, 5, 2});
   add_experts(cases, {kClamped, all_of(Type::kQ4_0), 2, 4800, 32, 3, 2});
   add_experts(cases, {kScaled, all_of(Type::kQ4_0), 1, 64, 4384, 5, 4});
+  add_experts(cases, {kShared, {Type::kIQ2_XS, Type::kIQ2_XS, Type::kIQ3_S}, 1, 256, 256, 3, 2});
   for (const int rows : {1, 3, 9}) {
     add_experts(cases, {kShared, {Type::kQ4_K, Type::kQ4_K, Type::kQ5_0}, rows, 256, 160, 5, rows == 1 ? 4 : 2});
     add_experts(cases, {kScoredShared, all_of(Type::kF16), rows, 70, 37, 12, 8});
@@ -310,7 +311,7 @@ void add_quick_cases(std::vector<Case>& cases) {
 void add_large_cases(std::vector<Case>& cases) {
   constexpr std::array kMix{Type::kQ4_K, Type::kQ4_K, Type::kQ6_K};
   for (const int rows : {1, 3, 32}) add_experts(cases, {kFused, kMix, rows, 2048, 768, 128, 8}, "large/");
-  for (const int rows : {1, 24}) add_experts(cases, {kClamped, all_of(Type::kQ4_0), rows, 2880, 2880, 8, 4}, "large/");
+  for (const int rows : {1, 24}) add_experts(cases, {kClamped, all_of(Type::kMXFP4), rows, 2880, 2880, 8, 4}, "large/");
   for (const int rows : {1, 2}) add_experts(cases, {kScoredShared, kMix, rows, 2048, 512, 256, 8}, "large/");
   add_experts(cases, {kFused, kMix, 700, 2048, 256, 40, 8}, "large/");
   add_experts(cases, {kGrouped, all_of(Type::kQ8_0), 2100, 512, 160, 256, 8}, "large/");

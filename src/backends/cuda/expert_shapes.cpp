@@ -71,6 +71,7 @@ std::optional<int> fit_expert_matvec(const CardLimits& card, const Tuning& tunin
   matvec.factors_offset = shared.take(matvec.slices * 64);
   matvec.squares_offset = shared.take(kExpertMatvecMaxWarps * sizeof(float));
   matvec.partials_offset = shared.take((teams * row_tiles + warps) * kTileRows * static_cast<int>(sizeof(float)));
+  matvec.book_offset = shared.take(matvec.book_bytes);
   const int most_slots = std::max((tuning.expert_ring_kb << 10) / (warps * slot_bytes), least_slots_for(card));
   matvec.stream = shared.take_rings(budget, warps, slot_bytes, std::min(slots, most_slots));
   if (matvec.stream.slots < std::min(slots, least_slots_for(card))) return std::nullopt;
@@ -151,7 +152,11 @@ std::optional<LinearShape> shape_expert_matvec(const CardLimits& card, const Tun
                                                ExpertMatvecParams& params) {
   constexpr int kMostRowTiles = 96;  // of a block, which bounds the shared memory for its sums
   const int warps = deal_warps(params, tuning);
-  if (warps == 0) return std::nullopt;
+  // A block has one codebook. There is room for a few copies of a small one.
+  constexpr int kLeastBookBytes = 8 << 10;
+  const Format routed = params.banks[0].stack.format, shared = params.banks[1].stack.format;
+  if (warps == 0 || (shared != routed && layout_of(shared).entries != 0)) return std::nullopt;
+  if (const int bytes = layout_of(routed).book_bytes()) params.matvec.book_bytes = std::max(bytes, kLeastBookBytes);
   const int picks = params.phase == ExpertPhase::kDown ? 1 : params.banks[0].picks + params.banks[1].picks;
   const int per_block = params.phase == ExpertPhase::kDown ? params.banks[0].picks : 1;
   int blocks = round_up(params.tokens * picks, card.sm_count);

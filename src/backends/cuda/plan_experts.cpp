@@ -68,8 +68,10 @@ std::optional<KernelLaunch> Planner::expert_matvec(ExpertMatvecParams params) co
   params.matvec.inverse_columns = 1.F / static_cast<float>(params.matvec.input.columns);
   const auto shape = shape_expert_matvec(card_.limits(), tuning_, params);
   if (!shape) return std::nullopt;
-  KernelLaunch launch = card_.prepare("expert_matvec", floats ? "expert_matvec_f16" : "expert_matvec_integer",
-                                      shape->grid, shape->warps * kWarpLanes, params, shape->shared_bytes);
+  const bool frequent = is_frequent(params.banks[0].stack.format) && is_frequent(params.banks[1].stack.format);
+  const std::string module = frequent ? "expert_matvec" : "expert_matvec_any";
+  KernelLaunch launch = card_.prepare(module, !frequent ? module : module + (floats ? "_f16" : "_integer"), shape->grid,
+                                      shape->warps * kWarpLanes, params, shape->shared_bytes);
   launch.node = node_;
   return launch;
 }
@@ -123,7 +125,10 @@ bool Planner::add_expert_matvecs(const graph::Experts& experts, const graph::Nod
 void Planner::add_grouped_matmul(GroupedParams params, int members, int most_tiles) {
   params.row_tiles = params.stack.row_tiles / members;
   const LinearShape shape = shape_grouped_matmul(card_.limits(), tuning_, most_tiles, params);
-  launch("grouped_matmul", "grouped_matmul_common", shape.grid, shape.warps * kWarpLanes, params, shape.shared_bytes);
+  const bool frequent = is_frequent(params.stack.format);
+  launch(frequent ? "grouped_matmul" : "grouped_matmul_rare",
+         frequent ? "grouped_matmul_frequent" : "grouped_matmul_rare", shape.grid, shape.warps * kWarpLanes, params,
+         shape.shared_bytes);
 }
 
 void Planner::add_grouped_experts(const graph::Experts& experts, const graph::Node& node) {

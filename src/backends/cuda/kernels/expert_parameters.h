@@ -8,6 +8,9 @@ namespace ridge::backends::cuda {
 
 inline constexpr int kMaxExperts = 1024;
 
+// The formats that share the kernels with the shortest code.
+RIDGE_ANYWHERE constexpr bool is_frequent(Format format) { return is_common(format) || format == Format::kMXFP4; }
+
 // As graph::Routing. A warp has a lane for each pick and for each group.
 struct RoutingParams {
   Ptr<const float> logits;

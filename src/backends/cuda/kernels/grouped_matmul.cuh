@@ -1,6 +1,7 @@
 #pragma once
 
 #include "async_copy.cuh"
+#include "expert_formats.cuh"
 #include "expert_parameters.h"
 #include "staging.cuh"
 #include "unpack.cuh"
@@ -229,6 +230,7 @@ RIDGE_INLINE void store_job(const GroupedParams& p, const GroupedJob& job, int w
   });
 }
 
+template <class Formats>
 RIDGE_INLINE void grouped_matmul(const GroupedParams& p) {
   start_next_kernel();
   JobFeed feed(p);
@@ -249,7 +251,7 @@ RIDGE_INLINE void grouped_matmul(const GroupedParams& p) {
     for (int slice = 0; slice < p.staged.slices; ++slice) {
       Fragment weights[kSliceSteps];
       const char* tile = feed.weights();
-      with_format(p.stack.format, [&](auto tag) { unpack<tag.kFormat>(tile, slice & paired, weights); });
+      with_format<Formats>(p.stack.format, [&](auto tag) { unpack<tag.kFormat>(tile, slice & paired, weights); });
       if ((slice & paired) == paired) feed.release_weights(turn, slice >> paired);
       const char* staged = feed.tokens();
       if (!idle) multiply_tokens(sums, weights, staged, tokens);
@@ -260,10 +262,10 @@ RIDGE_INLINE void grouped_matmul(const GroupedParams& p) {
   }
 }
 
-#define RIDGE_GROUPED_MATMUL(name)                                              \
+#define RIDGE_GROUPED_MATMUL(name, ...)                                         \
   extern "C" __global__ void __launch_bounds__(kGroupedMaxWarps* kWarpLanes, 1) \
       name(const __grid_constant__ GroupedParams p) {                           \
-    grouped_matmul(p);                                                          \
+    grouped_matmul<__VA_ARGS__>(p);                                             \
   }
 
 }  // namespace ridge::backends::cuda

@@ -1,0 +1,9 @@
+// For the formats that are not frequent.
+
+#include "grouped_matmul.cuh"
+
+namespace ridge::backends::cuda {
+
+RIDGE_GROUPED_MATMUL(grouped_matmul_rare, RareFormats)
+
+}  // namespace ridge::backends::cuda
