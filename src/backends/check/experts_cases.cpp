@@ -127,14 +127,13 @@ graph::ValueId append_shared(Trial& trial, graph::Graph& graph, const ExpertsCas
   const graph::Linear gate{.parts = {dense(type, spec.width, inner, 1), dense(type, spec.width, inner, 1)},
                            .norm = norm,
                            .gate = Activation::kSilu};
-  const graph::ValueId gated = append(graph, gate, {0}, {inner});
-  const graph::Linear down{.parts = {dense(type, inner, spec.width, 1)},
-                           .residual = spec.form.shared == Shared::kPlain};
-  if (down.residual) return append(graph, down, {gated, residual}, {spec.width});
-  const graph::ValueId result = append(graph, down, {gated}, {spec.width});
-  const graph::ValueId logit = append(graph, graph::Linear{{dense(Type::kF32, spec.width, 1, 2)}, norm}, {0}, {1});
-  const graph::ValueId scored = append(graph, graph::Gate{Activation::kSigmoid}, {logit, result}, {spec.width});
-  return append(graph, graph::Add{}, {residual, scored}, {spec.width});
+  graph::ValueId gated = append(graph, gate, {0}, {inner});
+  if (spec.form.shared == Shared::kScored) {
+    const graph::ValueId logit = append(graph, graph::Linear{{dense(Type::kF32, spec.width, 1, 2)}, norm}, {0}, {1});
+    gated = append(graph, graph::Gate{Activation::kSigmoid}, {logit, gated}, {inner});
+  }
+  const graph::Linear down{.parts = {dense(type, inner, spec.width, 1)}, .residual = true};
+  return append(graph, down, {gated, residual}, {spec.width});
 }
 
 graph::Graph experts_graph(Trial& trial, Stacks& stacks, const ExpertsCase& spec, std::span<float> x) {
@@ -271,13 +270,13 @@ void add_routing_cases(std::vector<Case>& cases, int rows) {
   add({.name = "sigmoid-gate", .activation = Activation::kSigmoid}, 3, 2);
   add({.name = "tanh", .activation = Activation::kTanh}, 1, 1);
   add_experts(cases,
-              {kPlain, all_of(Type::kF16), std::min(rows, 5), 40, 8, rows == 1 ? 512 : 600, rows == 1 ? 10 : 14});
+              {kPlain, all_of(Type::kF16), rows, 40, 8, rows == 1 ? 512 : 600, rows == 1 ? 10 : 14});
 }
 
 void add_quick_cases(std::vector<Case>& cases) {
   for (const quant::TypeInfo& info : quant::all_types()) {
     const bool wide = info.block_values > 32;
-    for (const int rows : {1, 7}) {
+    for (const int rows : {1, 9}) {
       add_experts(cases,
                   {rows == 1 ? kFused : kPlain, all_of(info.type), rows, wide ? 256 : 160, wide ? 256 : 96, 3, 2});
     }

@@ -98,20 +98,20 @@ std::optional<SharedExpert> find_shared_expert(const graph::Graph& graph, int in
   if (!experts.residual || node.on_host) return std::nullopt;
   Trail trail(graph, index);
   SharedExpert shared;
-  if (trail.follow<graph::Add>(node.inputs[2]) != nullptr) {
-    shared.residual = trail.input(0);
-    const auto* scaling = trail.follow<graph::Gate>(trail.input(1));
-    if (scaling == nullptr || scaling->activation != graph::Activation::kSigmoid) return std::nullopt;
+  shared.down = trail.follow<graph::Linear>(node.inputs[2]);
+  if (shared.down == nullptr || !shared.down->residual || shared.down->norm) return std::nullopt;
+  shared.residual = trail.input(1);
+  graph::ValueId inner = trail.input(0);
+  if (const auto* scaling = trail.follow<graph::Gate>(inner)) {
     shared.logit = trail.input(0);
-    shared.down = trail.follow<graph::Linear>(trail.input(1));
-    if (shared.down == nullptr || shared.down->residual || graph.values[*shared.logit].width != 1) return std::nullopt;
-  } else {
-    shared.down = trail.follow<graph::Linear>(node.inputs[2]);
-    if (shared.down == nullptr || !shared.down->residual) return std::nullopt;
-    shared.residual = trail.input(1);
+    inner = trail.input(1);
+    // The kernel scales after the last projection, and so would scale a bias too.
+    if (scaling->activation != graph::Activation::kSigmoid || graph.values[*shared.logit].width != 1 ||
+        shared.down->parts[0].bias != nullptr) {
+      return std::nullopt;
+    }
   }
-  if (shared.down->norm || shared.down->gate) return std::nullopt;
-  shared.gate = trail.follow<graph::Linear>(trail.input(0));
+  shared.gate = trail.follow<graph::Linear>(inner);
   if (shared.gate == nullptr || !shared.gate->gate || trail.input(0) != node.inputs[0] ||
       !same_norm(shared.gate->norm, experts.norm)) {
     return std::nullopt;

@@ -14,10 +14,6 @@ constexpr uint64_t kCountBytes = sizeof(uint32_t) * (kMaxExperts + 1) * kCountSt
 
 uint64_t staged_bytes(int places, int64_t columns) { return places * round_up(columns, kSliceColumns) * 2; }
 
-int64_t bytes_of_picks(const Bank& bank) {
-  return int64_t{bank.picks} * bank.row_tiles * bank.stack.column_tiles * bank.stack.tile_bytes;
-}
-
 // kUp's banks share the blocks in proportion to their bytes. Returns the most row tiles of a block.
 int deal_blocks(ExpertMatvecParams& params, int blocks) {
   auto& [routed, shared] = params.banks;
@@ -98,6 +94,10 @@ std::optional<LinearShape> fit_grouped(const CardLimits& card, const Tuning& tun
 
 }  // namespace
 
+int64_t bytes_of_picks(const Bank& bank) {
+  return int64_t{bank.picks} * bank.row_tiles * bank.stack.column_tiles * bank.stack.tile_bytes;
+}
+
 uint64_t ExpertScratch::take(uint64_t size) { return std::exchange(bytes, bytes + round_up(size, uint64_t{1024})); }
 
 ExpertScratch::ExpertScratch(const graph::Experts& experts, int tokens) {
@@ -164,6 +164,10 @@ std::optional<LinearShape> shape_expert_matvec(const CardLimits& card, const Tun
   const int row_tiles = deal_blocks(params, blocks);
   for (const int budget : {preferred_matvec_bytes(card, tuning), card.shared_bytes_per_block}) {
     if (const auto bytes = fit_expert_matvec(card, tuning, params, warps, row_tiles, budget)) {
+      const bool starts_early = params.phase != ExpertPhase::kUp && card.target == 90 && tuning.dependent_launch;
+      const int slots = params.matvec.stream.slots;
+      params.early_slots = starts_early ? slots : std::min(slots, tuning.expert_early_slots);
+      if (!starts_early) params.yield_cycles = 0;
       return LinearShape{grid_of(blocks), warps, paces(card, tuning) ? budget : *bytes};
     }
   }

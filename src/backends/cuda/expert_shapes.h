@@ -29,6 +29,9 @@ struct ExpertScratch {
 // For the graph's largest step.
 uint64_t expert_scratch_bytes(const graph::Graph& graph, const ProgramOptions& options);
 
+// Of the members that one token uses.
+int64_t bytes_of_picks(const Bank& bank);
+
 // Fills in what `params` lacks: its banks' blocks and warps, and its places in shared memory. Nothing if it cannot fit.
 std::optional<LinearShape> shape_expert_matvec(const CardLimits& card, const Tuning& tuning,
                                                ExpertMatvecParams& params);

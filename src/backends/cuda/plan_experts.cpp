@@ -25,8 +25,9 @@ Bank without_picks(Bank bank) {
 
 bool holds_floats(const Bank& bank) { return bank.stack.format == Format::kHalf; }
 
+// Each takes two units of 16 bytes.
 int staging_threads(const Staged& staged) {
-  return std::min(round_up(staged.slices * kHalfTokenBytes / 16, kWarpLanes), kStageThreads);
+  return std::min(round_up(staged.slices * kHalfTokenBytes / 32, kWarpLanes), kStageThreads);
 }
 
 }  // namespace
@@ -117,6 +118,8 @@ bool Planner::add_expert_matvecs(const graph::Experts& experts, const graph::Nod
     down.shared_logits = shared->logit ? address_of(*shared->logit) : 0;
     down.shared_logits_stride = shared->logit ? stride_of(graph_.values[*shared->logit]) : 0;
   }
+  const auto up_bytes = static_cast<double>(bytes_of_picks(up.banks[0]) + bytes_of_picks(up.banks[1]));
+  down.yield_cycles = static_cast<int>(up_bytes / card_.limits().memory_bytes_per_cycle * tuning_.expert_yield / 100);
   const auto first = expert_matvec(up), second = expert_matvec(down);
   if (first && second) launches_.insert(launches_.end(), {*first, *second});
   return first && second;

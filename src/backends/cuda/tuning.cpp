@@ -62,6 +62,8 @@ constexpr Number kNumbers[] = {
     {"expert_matvec_tokens", &Tuning::expert_matvec_tokens, 0, 64},
     {"expert_warps", &Tuning::expert_warps, 1, 12},
     {"expert_ring_kb", &Tuning::expert_ring_kb, 1, 256},
+    {"expert_early_slots", &Tuning::expert_early_slots, 0, 16},
+    {"expert_yield", &Tuning::expert_yield, 0, 200},
     {"grouped_tokens", &Tuning::grouped_tokens, 0, 128},
     {"grouped_warps", &Tuning::grouped_warps, 0, 16},
     {"grouped_stages", &Tuning::grouped_stages, 2, 16},

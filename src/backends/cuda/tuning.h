@@ -45,9 +45,11 @@ struct Tuning {
   int matmul_slots = 4;
   int int8_below_rate = 1024;  // f16 FLOPs of an SM in a cycle, up to which int8 prefill is the faster
   int int8_min_tokens = 17;
-  int expert_matvec_tokens = 4;
+  int expert_matvec_tokens = 8;
   int expert_warps = 12;
   int expert_ring_kb = 112;
+  int expert_early_slots = 1;
+  int expert_yield = 60;  // percent of the time that the up phase needs to read its weights
   int grouped_tokens = 0;  // these two follow an expert's mean share of the tokens when 0
   int grouped_warps = 0;
   int grouped_stages = 4;

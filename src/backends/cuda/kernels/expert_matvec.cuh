@@ -3,6 +3,7 @@
 #include "expert_formats.cuh"
 #include "matvec_integer.cuh"
 #include "routing.cuh"
+#include "share_ring.cuh"
 
 // Multiplies a few tokens by the experts that they pick, with the dense matvecs' arithmetic. Every warp that needs to
 // know the picks works them out from the router's logits, which is quicker than one more kernel.
@@ -180,21 +181,42 @@ class Term {
 };
 
 template <class Method, Format kFormat>
-RIDGE_INLINE void multiply_share(const MatvecParams& p, WeightStream<false>& stream, float2* sums, int first_slice,
-                                 int end_slice, int slice, int tiles) {
+RIDGE_INLINE void multiply_share(const MatvecParams& p, ShareRing& ring, float2* sums, int first_slice, int end_slice,
+                                 int slice, int tiles) {
   constexpr TileLayout kLayout = layout_of(kFormat);
+  // Two slices at a time hide each other's latency.
+  constexpr bool kPairsTiles = kLayout.slices == 1 && kLayout.bits == 4 && is_frequent(kFormat);
   Method method;
 #pragma unroll 1
-  for (; tiles > 0; sums += kTileRows / 2, slice = first_slice) {
+  while (tiles > 0) {
+    const char* tile = ring.acquire();
+    const int later = max(tiles - ring.slot_tiles(), 0);
 #pragma unroll 1
-    for (; slice < end_slice && tiles > 0; slice += kLayout.slices, --tiles) {
-      const char* tile = stream.acquire();
+    while (tiles > later) {
+      int taken = 1;
+      if (kPairsTiles && tiles - later > 1 && slice + 1 < end_slice) {
+        method.template add<kFormat>(p, tile, 0, slice);
+        method.template add<kFormat>(p, tile + kLayout.tile_bytes(), 0, slice + 1);
+        taken = 2;
+      } else {
 #pragma unroll is_frequent(kFormat) ? 2 : 1
-      for (int i = 0; i < kLayout.slices; ++i) method.template add<kFormat>(p, tile, i, slice + i);
-      stream.release(kLayout.tile_bytes());
+        for (int i = 0; i < kLayout.slices; ++i) method.template add<kFormat>(p, tile, i, slice + i);
+      }
+      tile += taken * kLayout.tile_bytes();
+      slice += taken * kLayout.slices;
+      tiles -= taken;
+      if (slice < end_slice && tiles > 0) continue;
+      method.template flush<kFormat>(p, sums);
+      sums += kTileRows / 2;
+      slice = first_slice;
     }
-    method.template flush<kFormat>(p, sums);
+    ring.release(kLayout.tile_bytes());
   }
+}
+
+RIDGE_INLINE void sleep_until(uint32_t start, uint32_t cycles) {
+  constexpr int kNapNanoseconds = 100;
+  while (static_cast<uint32_t>(clock()) - start < cycles) __nanosleep(kNapNanoseconds);
 }
 
 RIDGE_INLINE float shared_score(const ExpertMatvecParams& p, int token) {
@@ -220,6 +242,7 @@ RIDGE_INLINE void expert_matvec(const ExpertMatvecParams& p) {
   const MatvecParams& dense = p.matvec;
   const bool up = p.phase == ExpertPhase::kUp, down = p.phase == ExpertPhase::kDown;
   if (!up) start_next_kernel();
+  const auto started = static_cast<uint32_t>(clock());
   mark(dense.times, Moment::kStarted);
   const BlockRows rows(p);
   if (rows.row_tiles == 0 && !rows.leads) return wait_for_inputs();  // it only holds this SM's place in the chain
@@ -231,6 +254,7 @@ RIDGE_INLINE void expert_matvec(const ExpertMatvecParams& p) {
   const int tiles = settled(max(min(team.share, rows.row_tiles * stack.column_tiles - first), 0));
   const InputShare input(dense.input, rows.token, team, in_team);
 
+  ShareRing ring(dense.stream, warp, stack.tile_bytes, p.tokens == 1 ? Reuse::kOnce : Reuse::kShared);
   if constexpr (requires { Method::prepare(dense, stack.format); })
     Method::prepare(dense, p.banks[rows.bank].stack.format);
 
@@ -255,8 +279,9 @@ RIDGE_INLINE void expert_matvec(const ExpertMatvecParams& p) {
   }
   const int member = __shfl_sync(kAllLanes, own.member, team_index);
   const int64_t tile = int64_t{member * team.bank.row_tiles + rows.first_row_tile} * stack.column_tiles + first;
-  WeightStream<false> stream(dense.stream, warp, stack.tiles + tile * stack.tile_bytes, tiles, stack.tile_bytes,
-                             p.tokens == 1 ? Reuse::kOnce : Reuse::kShared);
+  ring.aim(stack.tiles + tile * stack.tile_bytes, tiles);
+  if (p.yield_cycles != 0) sleep_until(started, p.yield_cycles);
+  ring.fill(0, p.early_slots, stack.tile_bytes);
   const Term term(p, rows, own, threadIdx.x);
 
   const int row_tile = settled(first / stack.column_tiles);
@@ -273,8 +298,9 @@ RIDGE_INLINE void expert_matvec(const ExpertMatvecParams& p) {
   }
   __syncthreads();
   mark(dense.times, Moment::kInputStaged);
+  ring.fill(p.early_slots, dense.stream.slots, stack.tile_bytes);
   with_format<Formats>(stack.format, [&](auto tag) {
-    multiply_share<Method, tag.kFormat>(dense, stream, team.sums(dense, row_tile, in_team), team.first_slice,
+    multiply_share<Method, tag.kFormat>(dense, ring, team.sums(dense, row_tile, in_team), team.first_slice,
                                         team.first_slice + team.bank.slices, team.first_slice + slice, tiles);
   });
   const float norm = norm_of_block(dense);

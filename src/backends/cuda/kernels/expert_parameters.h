@@ -59,6 +59,9 @@ struct ExpertMatvecParams {
   Ptr<const float> shared_logits;  // the shared expert's score is their sigmoid, or 1 if null
   int32_t output_stride, residual_pairs, shared_logits_stride;
   int32_t passed;  // as in graph::HeadLinear
+  // Every load waits behind the weights that are on their way. So a warp fills only some slots before the input is
+  // staged, and kDown leaves memory to kUp for a while.
+  int32_t early_slots, yield_cycles;
 };
 
 // ---- More tokens: a grouped matmul. Each pick has a *place*, and one expert's places are consecutive.

@@ -3,6 +3,7 @@
 #include "async_copy.cuh"
 #include "expert_formats.cuh"
 #include "expert_parameters.h"
+#include "share_ring.cuh"
 #include "staging.cuh"
 #include "unpack.cuh"
 #include "wgmma_widths.cuh"
@@ -47,15 +48,6 @@ RIDGE_INLINE void list_jobs(const GroupedParams& p) {
     at<GroupedJob>(shared_memory, p.jobs_offset + turn * sizeof(GroupedJob)) = job;
   }
 }
-
-// A place in a ring of buffers, and the phase of its barrier.
-struct RingCursor {
-  int index = 0, phase = 0;
-
-  RIDGE_INLINE void advance(int size) {
-    if (++index == size) index = 0, phase ^= 1;
-  }
-};
 
 // The copies of a block: a ring of token slices that all its warps read, and a ring of weight tiles for each warp.
 // A refill works out its source from the job list, which leaves the registers to the sums.
