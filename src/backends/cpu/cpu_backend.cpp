@@ -1,7 +1,5 @@
 #include "backends/cpu/cpu_backend.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <optional>
 
@@ -40,27 +38,12 @@ const Kernels& choose_kernels([[maybe_unused]] const LeverSet& disabled) {
 
 namespace {
 
-// AMD's cores with AVX-512 read fastest from a single stream.
-bool gains_from_streams() {
-#if defined(__x86_64__)
-  return !(__builtin_cpu_is("amd") && __builtin_cpu_supports("avx512f"));
-#else
-  return true;
-#endif
-}
-
 class CpuBackend final : public Backend {
  public:
   CpuBackend(const BackendOptions& options, const Kernels& kernels)
-      : workers_(kernels, options.threads == 0 ? default_thread_count() : options.threads),
-        repack_(!options.disabled.contains("repack")) {
-    if (!options.disabled.contains("streams") && gains_from_streams()) workers_.streams = kMaxStreams;
-  }
+      : workers_(kernels, options), repack_(!options.disabled.contains("repack")) {}
 
-  std::string description() const override {
-    const int threads = workers_.pool.size();
-    return fmt::format("cpu ({}, {} thread{})", workers_.kernels.name, threads, threads == 1 ? "" : "s");
-  }
+  std::string description() const override { return workers_.description(); }
 
   std::vector<Lever> levers() const override {
     return {{"avx512", "the AVX-512 VNNI kernels; without them, AVX2"},

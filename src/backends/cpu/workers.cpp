@@ -1,6 +1,31 @@
 #include "backends/cpu/workers.h"
 
+#include <fmt/core.h>
+
+#include "backends/common/backend.h"
+
 namespace ridge::backends::cpu {
+namespace {
+
+// AMD's cores with AVX-512 read fastest from a single stream.
+bool gains_from_streams() {
+#if defined(__x86_64__)
+  return !(__builtin_cpu_is("amd") && __builtin_cpu_supports("avx512f"));
+#else
+  return true;
+#endif
+}
+
+}  // namespace
+
+Workers::Workers(const Kernels& chosen, const BackendOptions& options)
+    : Workers(chosen, options.threads == 0 ? default_thread_count() : options.threads) {
+  if (!options.disabled.contains("streams") && gains_from_streams()) streams = kMaxStreams;
+}
+
+std::string Workers::description() const {
+  return fmt::format("cpu ({}, {} thread{})", kernels.name, pool.size(), pool.size() == 1 ? "" : "s");
+}
 
 void Workers::hand_out(int64_t count, const std::function<void(int64_t, int)>& task) {
   const int threads = pool.size();

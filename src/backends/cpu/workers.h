@@ -5,12 +5,17 @@
 #include <cstdint>
 #include <functional>
 #include <mutex>
+#include <string>
 #include <vector>
 
 #include "backends/cpu/kernels.h"
 #include "base/arithmetic.h"
 #include "base/host_memory.h"
 #include "base/thread_pool.h"
+
+namespace ridge::backends {
+struct BackendOptions;
+}
 
 namespace ridge::backends::cpu {
 
@@ -53,6 +58,10 @@ class Scratch {
 class Workers {
  public:
   Workers(const Kernels& chosen, int threads) : kernels(chosen), pool(threads), shares_(threads) {}
+  Workers(const Kernels& chosen, const BackendOptions& options);
+
+  // Such as "cpu (AVX2, 8 threads)".
+  std::string description() const;
 
   // Runs task(index, thread) for each index below `count`. Each thread starts on its own run of indices, so that what a
   // task prefetches past its end is what the same thread needs next, and then helps with the others' runs.

@@ -82,8 +82,7 @@ HostNodes::HostNodes(Card& card, const Tuning& tuning, const graph::Graph& graph
     : device_(card.device()),
       graph_(graph),
       batch_invariant_(options.batch_invariant),
-      workers_(std::make_unique<cpu::Workers>(cpu::choose_kernels(host.cpu.disabled),
-                                              host.cpu.threads > 0 ? host.cpu.threads : default_thread_count())),
+      workers_(std::make_unique<cpu::Workers>(cpu::choose_kernels(host.cpu.disabled), host.cpu)),
       handshakes_(gpu::make_pinned(device_, Workspace::kSlots * sizeof(Handshake))),
       drain_(device_) {
   graph::Graph on_host;
@@ -95,8 +94,7 @@ HostNodes::HostNodes(Card& card, const Tuning& tuning, const graph::Graph& graph
   side_.in_memory = bytes + bytes / 16 <= room;
   store_ = std::make_shared<const cpu::WeightStore>(on_host, side_.in_memory ? UINT64_MAX : room / 2, *workers_,
                                                     options.progress);
-  side_.cpu = fmt::format("cpu ({}, {} thread{})", workers_->kernels.name, workers_->pool.size(),
-                          workers_->pool.size() == 1 ? "" : "s");
+  side_.cpu = workers_->description();
   side_.limits = cpu::measure_limits(*workers_, store_.get());
   if (host.may_stream && side_.in_memory) open_stream(card, weights);
 
