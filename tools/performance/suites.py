@@ -88,9 +88,11 @@ TYPE_ROWS = [
     for test in ("tg128", "pp512")
 ]
 
+CPU_MODELS = (LLAMA_1B, Model("llama-1b", "Q8_0"), Model("qwen2.5-0.5b", "Q4_K_M"))
+
 SUITES = {
     "cuda": GPU_ROWS,
     "models": MODEL_ROWS,
     "types": TYPE_ROWS,
-    "cpu": [Row(LLAMA_1B, "pp512"), Row(LLAMA_1B, "tg128")],
+    "cpu": [Row(model, test) for model in CPU_MODELS for test in ("pp512", "tg128")],
 }
