@@ -27,18 +27,22 @@ void EngineArguments::declare(Arguments& arguments, const std::string& context_h
   arguments.list("--disable", disabled_, "Turn off optimisations; an unknown name lists them");
 }
 
+graph::CacheType parse_cache_type(const std::string& name) {
+  const std::string type = lower_case(name);
+  if (type != "f16" && type != "q8_0") throw UsageError("--cache-type takes f16 or q8_0, not '{}'", name);
+  return type == "f16" ? graph::CacheType::kF16 : graph::CacheType::kQ8_0;
+}
+
 engine::LoadOptions EngineArguments::options() const {
   engine::LoadOptions options = options_;
   for (const std::string& name : disabled_) options.backend.disabled.insert(lower_case(name));
   if (cpu_moe_) options.cpu_expert_layers = INT32_MAX;
   if (!gpu_memory_.empty()) options.backend.gpu_memory = std::max<uint64_t>(parse_size("--gpu-memory", gpu_memory_), 1);
   for (const std::string& name : cache_types_) {
-    const std::string type = lower_case(name);
-    if (type != "f16" && type != "q8_0") throw UsageError("--cache-type takes f16 or q8_0, not '{}'", name);
-    if (type != lower_case(cache_types_.front())) {
+    options.cache_type = parse_cache_type(name);
+    if (options.cache_type != parse_cache_type(cache_types_.front())) {
       throw UsageError("keys and values have one cache type, and {} and {} were given", cache_types_.front(), name);
     }
-    options.cache_type = type == "f16" ? graph::CacheType::kF16 : graph::CacheType::kQ8_0;
   }
   options.progress = terminal_progress();
   return options;

@@ -37,6 +37,9 @@ class SamplingArguments {
   std::optional<float> min_p_;
 };
 
+// Throws UsageError for an unknown one.
+graph::CacheType parse_cache_type(const std::string& name);
+
 std::string lower_case(std::string text);
 
 // Tells standard error where the model runs and with what context.

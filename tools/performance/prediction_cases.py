@@ -84,6 +84,27 @@ HELD_OUT = [
     Run("llama-70b", "Q4_K_M", 0, (512,), (0,), (1,)),
 ]
 
+# Experts, delta nets and the block types whose codes are looked up. These fit only the constants that start so.
+MIXED_CONSTANTS = ("kLevels", "kCodebook", "kExpert", "kRoute", "kGrouped", "kDelta", "kPrepare", "kScan")
+MIXED_FIT = [
+    Run("qwen3.5-9b", "Q4_K_M", 8, (5, 20, 128, 512, 2048), (0,), (1, 4, 8, 32)),
+    Run("qwen3.5-35b-a3b", "Q4_K_M", 4, (32, 512, 2048), (0,), (1, 2, 4, 16)),
+    Run("gpt-oss-20b", "MXFP4", 4, (64, 512, 2048), (0,), (1, 3, 8)),
+    Run("deepseek-v2-lite", "Q4_K_M", 4, (128, 1024), (0,), (1, 4, 32)),
+    Run("llama-3b", "IQ3_S", 8, (64, 512), (0,), (1, 4)),
+    Run("llama-3b", "IQ4_XS", 8, (64, 512), (0,), (1, 4)),
+    Run("yi-6b", "IQ2_XS", 6, (128, 1024), (0,), (1, 8)),
+]
+
+MIXED_HELD_OUT = [
+    Run("qwen3.5-27b", "Q4_K_M", 0, (512, 4096), (0,), (1,)),
+    Run("qwen3-30b-a3b", "Q4_K_M", 0, (512,), (0,), (1, 8)),
+    Run("gemma4-26b-a4b", "Q4_K_M", 0, (512,), (0, 2048), (1,)),
+    Run("gemma4-e4b", "Q4_K_M", 0, (512,), (0,), (1, 8)),
+    Run("llama-8b", "IQ3_XXS", 0, (512,), (0,), (1,)),
+    Run("qwen2.5-7b", "Q3_K", 0, (512,), (0,), (1,)),
+]
+
 CPU_FIT = [
     Run("smollm2-360m", "Q8_0", 4, (8, 128), (0, 512), (1, 4)),
     Run("qwen3-0.6b", "Q4_K_M", 4, (32, 128), (0, 512), (1, 8)),

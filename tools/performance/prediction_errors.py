@@ -28,7 +28,7 @@ class Predictor:
         path = self.folder / f"{case['shape']}-{case['mix']}-{case['layers']}-hollow.gguf"
         if not path.exists():
             real = synthetic_gguf.SHAPES[case["shape"]]
-            shape = dataclasses.replace(real, layers=case["layers"] or real.layers)
+            shape = real.with_layers(case["layers"] or real.layers)
             keys = synthetic_gguf.model_keys(case["shape"], shape, case["mix"])
             synthetic_gguf.write(str(path), keys, list(synthetic_gguf.tensors(shape, case["mix"])), hollow=True)
         return path

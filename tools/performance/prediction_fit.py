@@ -96,9 +96,12 @@ def solve(problem: Problem, start: Array, free: NDArray[np.bool_]) -> Array:
     return values
 
 
-def fit(predictor: Predictor, cases: Sequence[Json], start: dict[str, float]) -> tuple[dict[str, float], Array]:
-    """The constants, and the error of each step with them. Those that no case uses keep their values."""
+def fit(
+    predictor: Predictor, cases: Sequence[Json], start: dict[str, float], prefixes: tuple[str, ...] = ("k",)
+) -> tuple[dict[str, float], Array]:
+    """The constants, and the error of each step with them. Only those with a prefix, and that a case uses, change."""
     names = [FIXED, *start]
     problem = build_problem(predictor, cases, names)
-    values = solve(problem, np.array([1.0, *start.values()]), np.array([name != FIXED for name in names]))
+    free = np.array([name != FIXED and name.startswith(prefixes) for name in names])
+    values = solve(problem, np.array([1.0, *start.values()]), free)
     return dict(zip(start, values[1:].tolist(), strict=True)), problem.shares @ problem.times(values)[0] - 1

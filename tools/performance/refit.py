@@ -9,6 +9,7 @@ The stages, all by default:
   fit      fits the constants to those kernels, rewrites constants.inc, and builds again
   report   compares predictions with the bench runs, and rewrites the tables of docs/predict.md
 Only the first two need the card. To try another card with no fitting: --only bench report --gpu PROFILE.
+With --mixed, the cases are those of experts, delta nets and low-bit types, and only their constants change.
 """
 
 import argparse
@@ -41,8 +42,9 @@ def load(path: Path) -> Json:
     return results
 
 
-def refit(predictor: Predictor, kernels: Path) -> None:
-    values, errors = fit(predictor, load(kernels)["cases"], read_constants(CONSTANTS))
+def refit(predictor: Predictor, kernels: Path, mixed: bool) -> None:
+    prefixes = cases.MIXED_CONSTANTS if mixed else ("k",)
+    values, errors = fit(predictor, load(kernels)["cases"], read_constants(CONSTANTS), prefixes)
     write_constants(CONSTANTS, values)
     print(f"{len(errors)} steps fitted: mean error {np.abs(errors).mean():.1%}, worst {np.abs(errors).max():.1%}")
 
@@ -59,17 +61,19 @@ def report(predictor: Predictor, bench: Path, label: str) -> bool:
 
 
 def run_stages(args: argparse.Namespace, hollow: Path) -> bool:
-    label = Path(args.gpu).stem
+    label = Path(args.gpu).stem + ("-mixed" if args.mixed else "")
     kernels, bench = (args.results / f"predict-{stage}-{label}.json" for stage in STAGES[:2])
     ridge, predictor = Ridge(args.ridge, args.device, args.timeout), Predictor(args.ridge, args.gpu, hollow)
     fitting, held_out = (cases.CPU_FIT, cases.CPU_HELD_OUT) if args.device == "cpu" else (cases.FIT, cases.HELD_OUT)
+    if args.mixed:
+        fitting, held_out = cases.MIXED_FIT, cases.MIXED_HELD_OUT
     passed = True
     if "kernels" in args.only:
         passed &= measure_all(ridge, Scratch(args.scratch), fitting, measure_kernels, kernels)
     if "bench" in args.only:
         passed &= measure_all(ridge, Scratch(args.scratch), held_out, measure_bench, bench)
     if "fit" in args.only:
-        refit(predictor, kernels)
+        refit(predictor, kernels, args.mixed)
         if "report" in args.only:
             run(["cmake", "--build", args.ridge.parent, "--target", "ridge"], 3600)
     if "report" in args.only:
@@ -83,6 +87,7 @@ def main() -> int:
     parser.add_argument("--scratch", type=Path, default=Path("models"), help="a folder for 120 GB of synthetic models")
     parser.add_argument("--gpu", default="h100-sxm", help="this machine's card, or its profile from `ridge probe`")
     parser.add_argument("--device", default="cuda", choices=("cuda", "cpu"))
+    parser.add_argument("--mixed", action="store_true", help="the cases of experts, delta nets and low-bit types")
     parser.add_argument("--only", nargs="+", choices=STAGES, default=STAGES)
     parser.add_argument("--results", type=Path, default=cases.RESULTS, help="where measurements are kept")
     parser.add_argument("--timeout", type=float, default=600, help="seconds for one load of a model")

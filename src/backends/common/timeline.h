@@ -31,6 +31,7 @@ struct Kernel {
   int node = -1;  // in Timeline::graph; -1 for work of the step itself
   std::optional<LaunchShape> launch;
   std::optional<SideWork> side_work;  // absent for the kernel that does the node's own work
+  double portion = 1;  // of that work, relative to the node's other kernels that do some
 };
 
 struct TimedKernel {
@@ -64,7 +65,7 @@ enum class Succession {
 class TimedProgram {
  public:
   // Of the step that was submitted last. No step is in flight. It may run the step again, which changes the cache at
-  // that step's positions only.
+  // that step's positions only, and no recurrent state.
   virtual Timeline last_timeline(Succession succession) = 0;
 
  protected:

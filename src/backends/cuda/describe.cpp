@@ -1,6 +1,7 @@
 #include "backends/cuda/describe.h"
 
 #include "backends/cuda/kernels/attention_parameters.h"
+#include "backends/cuda/kernels/delta_parameters.h"
 #include "backends/cuda/kernels/expert_parameters.h"
 #include "backends/cuda/kernels/matrix_parameters.h"
 #include "backends/cuda/kernels/sample_parameters.h"
@@ -25,6 +26,34 @@ SideWork side_work_of_experts(const KernelLaunch& launch) {
   return {values * (sizeof(float) + 2.0 * copies), values};
 }
 
+// A span's last chunk counts as full.
+SideWork side_work_of_delta(const KernelLaunch& launch) {
+  const auto net = parameters_of<DeltaParams>(launch);
+  const double chunks = launch.grid.y, rows = chunks * kDeltaChunk, values = rows * net.value_heads * net.value_dim;
+  if (launch.name == "delta_finish")
+    return {values * (2 * sizeof(float) + (net.staged.data != 0 ? 2 : 4)), 10 * values};
+  const double inputs = values + 2 * rows * net.key_heads * net.key_dim, records = chunks * net.value_heads;
+  return {(inputs + values) * sizeof(float) + records * sizeof(DeltaRecord),
+          2 * kDeltaTaps * inputs + records * 4 * kDeltaChunk * kDeltaChunk * net.key_dim};
+}
+
+// A layer's experts take a launch for each stack of matrices.
+double portion_of(const KernelLaunch& launch) {
+  const auto member_bytes = [](const MatrixView& stack, int row_tiles) {
+    return 1.0 * row_tiles * stack.column_tiles * stack.tile_bytes;
+  };
+  if (launch.name.starts_with("grouped_matmul")) {
+    const auto grouped = parameters_of<GroupedParams>(launch);
+    return member_bytes(grouped.stack, grouped.row_tiles);
+  }
+  if (!launch.name.starts_with("expert_matvec")) return 1;
+  double bytes = 0;
+  for (const Bank& bank : parameters_of<ExpertMatvecParams>(launch).banks) {
+    bytes += bank.picks * member_bytes(bank.stack, bank.row_tiles);
+  }
+  return bytes;
+}
+
 std::optional<SideWork> side_work_of(const KernelLaunch& launch) {
   const std::string& name = launch.name;
   if (launch.node < 0) return SideWork{};
@@ -32,6 +61,7 @@ std::optional<SideWork> side_work_of(const KernelLaunch& launch) {
       name == "stage_heads") {
     return side_work_of_experts(launch);
   }
+  if (name == "delta_prepare" || name == "delta_finish") return side_work_of_delta(launch);
   if (name.starts_with("stage_")) {
     const Activations input = parameters_of<StageParams>(launch).input;
     const double values = static_cast<double>(input.tokens) * input.columns;
@@ -79,7 +109,7 @@ Kernel describe(const gpu::Device& device, const KernelLaunch& launch) {
   const auto shared_bytes = static_cast<uint64_t>(launch.shared_bytes) + attributes.static_shared_bytes;
   const LaunchShape shape{{launch.grid.x, launch.grid.y, launch.grid.z},
                           {launch.threads, attributes.registers, shared_bytes}};
-  return {launch.name, launch.node, shape, side_work_of(launch)};
+  return {launch.name, launch.node, shape, side_work_of(launch), portion_of(launch)};
 }
 
 hardware::Card describe(const gpu::Properties& properties) {

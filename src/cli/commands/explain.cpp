@@ -89,6 +89,7 @@ class ExplainCommand final : public Command {
     perf::Subject subject =
         perf::file_subject(model_.name(), hub::open_headers(model_.name(), options.progress), model_.quant());
     subject.model = models::with_adapters(std::move(subject.model), model_.adapters());
+    subject.set_cache_type(options.cache_type);
     perf::Predictor predictor(subject, target, options, options.context, perf::make_simulated_model);
     perf::Explanation explanation{model_.name(), "virtual " + target.card.name};
     for (const Workload& workload : in_one_step(workloads, predictor.max_rows())) {

@@ -58,6 +58,7 @@ class PredictCommand final : public Command {
     arguments.option("-n,--tokens", question_.tokens, "Tokens to generate; 0 leaves decode out (default: 128)");
     arguments.option("-b,--batch", question_.load.batch_rows,
                      "Tokens in a prefill step (default: what suits the card)");
+    arguments.option("--cache-type", cache_type_, "f16 or q8_0, for both keys and values (default: f16)");
     arguments.list("--disable", disabled_, "Predict without these optimisations; an unknown name lists them");
     arguments.flag("--kernels", question_.want_kernels, "Also give each kernel's predicted time");
     arguments.flag("--simulate", question_.simulated, "Time decoding's real kernels on the virtual GPU; takes seconds");
@@ -72,12 +73,14 @@ class PredictCommand final : public Command {
   int run() override {
     for (const std::string& name : disabled_)
       check_lever(*question_.load.backend.disabled.insert(lower_case(name)).first);
+    question_.load.cache_type = parse_cache_type(cache_type_);
     if (question_.simulated && cards_.empty() && !bandwidth_) throw UsageError("--simulate needs --gpu or --bandwidth");
     const std::vector<perf::Target> targets = list_targets();
     for (const std::string& card : cards_) refuse_overwriting({html_.named()}, {{"--gpu", card}});
     if (model_.is_given()) refuse_overwriting({html_.named()}, {{"MODEL", model_.name()}});
     html_.open();
-    const perf::Subject subject = read_subject();
+    perf::Subject subject = read_subject();
+    subject.set_cache_type(question_.load.cache_type);
     clear_progress();
     std::vector<perf::Prediction> predictions;
     predictions.reserve(targets.size());
@@ -130,6 +133,7 @@ class PredictCommand final : public Command {
   std::vector<std::string> cards_;
   std::optional<std::string> bandwidth_, memory_;
   std::optional<double> tflops_;
+  std::string cache_type_ = "f16";
   std::vector<std::string> disabled_;
   perf::Question question_;
   ReportFile html_;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "hardware/extrapolate.h"
@@ -30,12 +31,18 @@ Target target_of(const DevicePart& part, bool floats) {
   return cpu_target(std::move(card));
 }
 
+Subject subject_of(const models::Model& model, std::string_view mix, const engine::LoadOptions& options) {
+  Subject subject = file_subject("", model.file, mix);
+  subject.set_cache_type(options.cache_type);
+  return subject;
+}
+
 class Adviser {
  public:
   Adviser(const models::Model& model, engine::LoadOptions options, const StepAnalysis& step)
       : step_(step),
         shape_(step.record.shape),
-        subject_(file_subject("", model.file, "")),
+        subject_(subject_of(model, "", options)),
         target_(target_of(step.record.parts.front(), subject_.floats())),
         options_(std::move(options)),
         seconds_(predicted_seconds(subject_, shape_)) {}
@@ -65,7 +72,7 @@ class Adviser {
 
   void quantize() {
     for (const char* mix : {"Q8_0", "Q4_K_M", "Q4_0"}) {
-      const Subject smaller = file_subject("", subject_.model.file, mix);
+      const Subject smaller = subject_of(subject_.model, mix, options_);
       if (smaller.weight_bytes > 0.98 * subject_.weight_bytes) continue;
       add("quantize", fmt::format("quantize to {}: {} of weights", mix, report::metric(smaller.weight_bytes, "B")),
           seconds_ / predicted_seconds(smaller, shape_));
@@ -108,6 +115,7 @@ class Adviser {
 
 std::vector<Advice> advise(const models::Model& model, const engine::LoadOptions& options, const StepAnalysis& step) {
   if (step.record.parts.size() != 1) return {};
+  if (std::ranges::any_of(step.record.parts[0].timeline.graph->nodes, &graph::Node::on_host)) return {};
   return Adviser(model, options, step).advise();
 }
 

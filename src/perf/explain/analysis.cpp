@@ -5,25 +5,17 @@
 #include <map>
 
 #include "graph/dot.h"
+#include "perf/kernel_work.h"
 
 namespace ridge::perf {
 namespace {
 
 double seconds_for(double amount, double rate) { return rate > 0 ? amount / rate : 0; }
 
-Effort effort_of(const backends::TimedKernel& timed, const DevicePart& part, const graph::StepShape& shape) {
+Effort effort_of(const backends::TimedKernel& timed, const KernelWork& work, const DevicePart& part) {
   const auto [read_rate, flop_rate] = std::pair(part.limits.read_bytes_per_s, part.limits.flops_per_s);
-  Effort effort{.seconds = timed.seconds, .gap_seconds = timed.gap_seconds};
-  if (const auto& side = timed.kernel.side_work) {
-    effort.bytes = side->bytes;
-    effort.flops = side->flops;
-  } else {
-    const graph::Graph& graph = *part.timeline.graph;
-    const graph::Cost cost = graph::node_cost(graph, graph.nodes.at(timed.kernel.node), shape);
-    effort.bytes = cost.memory_bytes() + cost.activation_bytes;
-    effort.flops = cost.flops;
-    effort.floor_seconds = std::max(seconds_for(cost.memory_bytes(), read_rate), seconds_for(cost.flops, flop_rate));
-  }
+  Effort effort{.seconds = timed.seconds, .gap_seconds = timed.gap_seconds, .bytes = work.bytes, .flops = work.flops};
+  effort.floor_seconds = std::max(seconds_for(work.own.memory_bytes(), read_rate), seconds_for(work.own.flops, flop_rate));
   effort.memory_seconds = seconds_for(effort.bytes, read_rate);
   effort.compute_seconds = seconds_for(effort.flops, flop_rate);
   return effort;
@@ -82,7 +74,8 @@ StepAnalysis analyse(StepRecord record) {
   StepAnalysis step{std::move(record)};
   for (size_t index = 0; index < step.record.parts.size(); ++index) {
     const DevicePart& part = step.record.parts[index];
-    for (const backends::TimedKernel& timed : part.timeline.kernels) {
+    const std::vector<KernelWork> works = work_of(part.timeline, step.record.shape);
+    for (auto work = works.begin(); const backends::TimedKernel& timed : part.timeline.kernels) {
       const graph::Node* node = timed.kernel.node < 0 ? nullptr : &part.timeline.graph->nodes.at(timed.kernel.node);
       step.kernels.push_back({.kernel = timed.kernel,
                               .node = node != nullptr ? node->name : "step",
@@ -90,7 +83,7 @@ StepAnalysis analyse(StepRecord record) {
                               .part = index,
                               .start_seconds = step.total.seconds + step.total.gap_seconds + timed.gap_seconds,
                               .early_seconds = timed.early_seconds,
-                              .effort = effort_of(timed, part, step.record.shape),
+                              .effort = effort_of(timed, *work++, part),
                               .filling = filling_of(timed.kernel, part.timeline.card)});
       step.total += step.kernels.back().effort;
     }

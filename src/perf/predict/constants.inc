@@ -18,7 +18,7 @@ RIDGE_CONSTANT(kMatvecSplit, 3270)  // blocks add up their splits
 RIDGE_CONSTANT(kMatvecPrefetch, 0.271)  // the share of its rings that fills while memory would idle
 RIDGE_CONSTANT(kMatvecInteger, 53.9)  // an SM multiplies a slice of codes in integers
 RIDGE_CONSTANT(kMatvecHalf, 75.7)  // or in f16
-RIDGE_CONSTANT(kMatvecHighBits, 23.5)  // more, for codes of 5 or 6 bits
+RIDGE_CONSTANT(kMatvecHighBits, 23.5)  // more, for codes of 3, 5 or 6 bits
 RIDGE_CONSTANT(kMatvecUnpaced, 3150)  // attention has more blocks than SMs, so later kernels crowd some SMs
 RIDGE_CONSTANT(kMatvecUnpacedSlice, 48.3)  // and each slice takes this much more
 RIDGE_CONSTANT(kMatvecAmpereByte, 0.0458)  // an SM copies a byte to shared memory
@@ -68,6 +68,36 @@ RIDGE_CONSTANT(kPrefillMma, 3)
 RIDGE_CONSTANT(kPrefillSoftmax, 115)  // a warp's page
 RIDGE_CONSTANT(kPrefillWidePage, 3660)  // heads of 256 take a page in four parts
 RIDGE_CONSTANT(kPrefillHot, 0.428)  // the clock lost to tensor work, at the power limit
+
+// Block types whose codes are looked up: more for each slice, as for kMatvecHighBits and kMatmulHighBits
+RIDGE_CONSTANT(kLevelsMatvec, 20)
+RIDGE_CONSTANT(kLevelsMatmul, 20)
+RIDGE_CONSTANT(kCodebookMatvec, 40)
+RIDGE_CONSTANT(kCodebookMatmul, 40)
+
+// Experts, and a matrix for each head
+RIDGE_CONSTANT(kExpertOverlapped, 5000)
+RIDGE_CONSTANT(kExpertAlone, 8000)
+RIDGE_CONSTANT(kExpertRouted, 3000)  // it routes before it knows which weights to fetch
+RIDGE_CONSTANT(kExpertSlice, 60)  // an SM multiplies a slice by one token
+RIDGE_CONSTANT(kRoute, 8000)
+RIDGE_CONSTANT(kRoutePick, 300)
+RIDGE_CONSTANT(kGroupedStart, 8000)
+RIDGE_CONSTANT(kGroupedByte, 1.1)  // as a multiple of the time at the read rate
+RIDGE_CONSTANT(kGroupedSlice, 70)  // a warp's slice, for a tile of any size
+RIDGE_CONSTANT(kGroupedToken, 1)  // and for each of its tokens
+RIDGE_CONSTANT(kGroupedStore, 8)  // a warp stores one token's sums
+
+// Delta nets
+RIDGE_CONSTANT(kDeltaOverlapped, 5000)
+RIDGE_CONSTANT(kDeltaAlone, 9000)
+RIDGE_CONSTANT(kDeltaState, 1.2)  // as a multiple of the time at the read rate
+RIDGE_CONSTANT(kDeltaTurn, 4000)  // each further head that an SM takes
+RIDGE_CONSTANT(kDeltaRow, 1000)  // and each further row of one
+RIDGE_CONSTANT(kPrepareStart, 12000)
+RIDGE_CONSTANT(kPrepareBlock, 10000)
+RIDGE_CONSTANT(kScanStart, 6000)
+RIDGE_CONSTANT(kScanChunk, 2500)
 
 // pick_token
 RIDGE_CONSTANT(kPick, 32000)

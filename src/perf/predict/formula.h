@@ -27,6 +27,7 @@ using Terms = std::vector<Term>;
 struct Formula {
   Terms serial;
   std::vector<Terms> resources;
+  bool fitted = true;  // or else no measurement of this kernel went into the constants
 
   double seconds() const;
 };

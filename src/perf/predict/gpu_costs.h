@@ -6,6 +6,7 @@
 #include "backends/cuda/card.h"
 #include "graph/cost.h"
 #include "hardware/card.h"
+#include "perf/kernel_work.h"
 #include "perf/predict/formula.h"
 
 namespace ridge::perf {
@@ -17,9 +18,10 @@ struct PlannedStep {
   bool overlapped;  // by dependent launch
   const graph::StepShape& shape;
   std::span<const backends::cuda::KernelLaunch> launches;
+  const graph::Graph& graph;
 };
 
-// For each launch, the time from the end of the one before it to its own end. `bytes` is the least that each moves.
-std::vector<Formula> gpu_formulas(const PlannedStep& step, std::span<const double> bytes);
+// For each launch, the time from the end of the one before it to its own end.
+std::vector<Formula> gpu_formulas(const PlannedStep& step, std::span<const KernelWork> works);
 
 }  // namespace ridge::perf

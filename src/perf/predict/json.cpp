@@ -52,6 +52,7 @@ Json one_json(const Subject& subject, const Question& question, const Prediction
   const auto speed = [](const std::optional<Speed>& each) { return each ? Json(each->tokens_per_s) : Json(); };
   const std::optional<double>& first_token = prediction.first_token_seconds;
   Json assumptions = common_assumptions(subject, question);
+  for (const std::string& note : prediction.notes) assumptions.push_back(note);
   for (const std::string& note : target.notes) assumptions.push_back(note);
   Json object = {
       {"model", subject.name},

@@ -49,6 +49,18 @@ Speed speed_of(Predictor& predictor, const Workload& workload, bool want_kernels
   return speed;
 }
 
+std::string unfitted_note(const std::set<std::string>& kernels) {
+  std::string names;
+  for (const std::string& name : kernels) names += (names.empty() ? "" : ", ") + name;
+  return fmt::format("No fitted model covers {} for this model. Those times are estimates from bytes and FLOPs.",
+                     names);
+}
+
+bool has_experts(const graph::Graph& graph) {
+  return std::ranges::any_of(
+      graph.nodes, [](const graph::Node& node) { return std::holds_alternative<graph::Experts>(node.operation); });
+}
+
 }  // namespace
 
 Prediction predict(const Subject& subject, const Target& target, const Question& question) {
@@ -61,6 +73,10 @@ Prediction predict(const Subject& subject, const Target& target, const Question&
     prediction.longest_context = predictor.accepted_context(0);
     prediction.fits =
         options.context <= *prediction.longest_context || predictor.accepted_context(options.context) != 0;
+  }
+  if (prediction.fits == false && !target.is_cpu) {
+    prediction.notes.emplace_back(
+        "Where the weights do not fit, `ridge run` keeps part of them in host memory, and is slower than given here.");
   }
   const int parallel = options.parallel;
   if (question.tokens > 0) {
@@ -78,6 +94,7 @@ Prediction predict(const Subject& subject, const Target& target, const Question&
   }
   const graph::StepShape::Span row{question.depth, 1};
   prediction.floor_seconds = predictor.floor_seconds({std::vector(parallel, row), parallel});
+  if (!predictor.unfitted().empty()) prediction.notes.push_back(unfitted_note(predictor.unfitted()));
   return prediction;
 }
 
@@ -91,12 +108,16 @@ void rank(std::vector<Prediction>& predictions) {
 std::vector<std::string> common_assumptions(const Subject& subject, const Question& question) {
   std::vector<std::string> notes = subject.notes;
   const int parallel = question.load.parallel;
-  notes.push_back(fmt::format("The cache holds {} tokens in f16{}{}.", grouped(question.context()),
+  notes.push_back(fmt::format("The cache holds {} tokens in {}{}{}.", grouped(question.context()),
+                              question.load.cache_type == graph::CacheType::kF16 ? "f16" : "q8_0",
                               parallel > 1 ? fmt::format(" for each of {} sequences", grouped(parallel)) : "",
                               question.load.context == 0 ? ", which is all that these tests need; -c sets it" : ""));
   if (question.context() > subject.model.trained_context) {
     notes.push_back(fmt::format("That is more than the {} that the model was trained for.",
                                 grouped(subject.model.trained_context)));
+  }
+  if (has_experts(subject.model.graph)) {
+    notes.emplace_back("Each token picks its experts at random. Tokens that favour the same ones are faster together.");
   }
   notes.emplace_back("The whole model is on the one device, which runs nothing else.");
   notes.emplace_back("Speeds are those of Ridge's kernels, as `ridge bench` measures them, with no speculation.");

@@ -104,7 +104,10 @@ double Predictor::floor_seconds(const graph::StepShape& shape) const {
 
 double Predictor::step_seconds(const graph::StepShape& shape) {
   double seconds = 0;
-  for (const PredictedKernel& kernel : step_model_->kernels(shape)) seconds += kernel.seconds;
+  for (const PredictedKernel& kernel : step_model_->kernels(shape)) {
+    seconds += kernel.seconds;
+    if (!kernel.formula.fitted) unfitted_.insert(kernel.kernel.name);
+  }
   return std::max(seconds, floor_seconds(shape));
 }
 

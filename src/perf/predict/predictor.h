@@ -2,6 +2,8 @@
 
 #include <functional>
 #include <memory>
+#include <set>
+#include <string>
 
 #include "engine/placement.h"
 #include "perf/predict/step_model.h"
@@ -38,6 +40,8 @@ class Predictor {
   int max_rows() const { return placement_.options.max_rows; }
   StepModel& step_model() { return *step_model_; }
   double step_seconds(const graph::StepShape& shape);
+  // The kernels of the steps so far whose times are estimates that no measurement shaped.
+  const std::set<std::string>& unfitted() const { return unfitted_; }
   // What no engine could beat.
   double floor_seconds(const graph::StepShape& shape) const;
 
@@ -54,6 +58,7 @@ class Predictor {
   backends::MemoryNeed need_;
   engine::Placement placement_;
   std::unique_ptr<StepModel> step_model_;
+  std::set<std::string> unfitted_;
 };
 
 }  // namespace ridge::perf

@@ -111,6 +111,11 @@ report::Table kernels_of(const Prediction& prediction) {
 std::vector<std::string> assumptions_of(const Subject& subject, const Question& question,
                                         const std::vector<Prediction>& predictions) {
   std::vector<std::string> notes = common_assumptions(subject, question);
+  for (const Prediction& each : predictions) {
+    for (const std::string& note : each.notes) {
+      if (std::ranges::count(notes, note) == 0) notes.push_back(note);
+    }
+  }
   if (predictions.size() == 1) {
     std::ranges::copy(predictions[0].target.notes, std::back_inserter(notes));
     return notes;

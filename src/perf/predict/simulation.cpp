@@ -2,6 +2,7 @@
 
 #include "backends/cuda/program.h"
 #include "base/error.h"
+#include "perf/kernel_work.h"
 
 namespace ridge::perf {
 namespace {
@@ -16,8 +17,10 @@ class SimulatedModel final : public StepModel {
 
   std::vector<PredictedKernel> kernels(const graph::StepShape& shape) override {
     std::vector<PredictedKernel> kernels;
-    for (const backends::TimedKernel& timed : simulator.time(shape).kernels) {
-      kernels.push_back({timed.kernel, least_bytes(graph(), timed.kernel, shape), timed.gap_seconds + timed.seconds});
+    const backends::Timeline timeline = simulator.time(shape);
+    const std::vector<KernelWork> works = work_of(timeline, shape);
+    for (auto work = works.begin(); const backends::TimedKernel& timed : timeline.kernels) {
+      kernels.push_back({timed.kernel, (work++)->bytes, timed.gap_seconds + timed.seconds});
     }
     return kernels;
   }

@@ -1,5 +1,8 @@
 #include "perf/predict/step_model.h"
 
+#include <algorithm>
+#include <array>
+
 #include "backends/cpu/cpu_backend.h"
 #include "backends/cuda/cuda_backend.h"
 #include "backends/cuda/describe.h"
@@ -34,19 +37,17 @@ class GpuModel final : public StepModel {
 
   std::vector<PredictedKernel> kernels(const graph::StepShape& shape) override {
     const std::vector<cuda::KernelLaunch> launches = program_.launches_for(blank_step(shape, graph().caches.size()));
-    std::vector<PredictedKernel> kernels;
-    std::vector<double> bytes;
-    for (const cuda::KernelLaunch& launch : launches) {
-      backends::Kernel kernel = cuda::describe(program_.card().device(), launch);
-      bytes.push_back(least_bytes(graph(), kernel, shape));
-      kernels.push_back({std::move(kernel), bytes.back()});
-    }
+    std::vector<backends::Kernel> described(launches.size());
+    std::ranges::transform(launches, described.begin(), [&](const cuda::KernelLaunch& launch) {
+      return cuda::describe(program_.card().device(), launch);
+    });
+    const std::vector<KernelWork> works = work_of(graph(), described, shape);
     const int target = program_.card().limits().target;
     const bool overlapped = target == 90 && program_.tuning().dependent_launch;
-    std::vector<Formula> formulas = gpu_formulas({card_, target, overlapped, shape, launches}, bytes);
+    std::vector<Formula> formulas = gpu_formulas({card_, target, overlapped, shape, launches, graph()}, works);
+    std::vector<PredictedKernel> kernels(launches.size());
     for (size_t i = 0; i < kernels.size(); ++i) {
-      kernels[i].seconds = formulas[i].seconds();
-      kernels[i].formula = std::move(formulas[i]);
+      kernels[i] = {std::move(described[i]), works[i].bytes, formulas[i].seconds(), std::move(formulas[i])};
     }
     return kernels;
   }
@@ -69,8 +70,9 @@ class CpuModel final : public StepModel {
       const graph::Node& node = graph_.nodes[index];
       if (shape.outputs == 0 && graph::runs_on_outputs(graph_, node)) continue;
       const backends::Kernel kernel{std::string(graph::operation_name(node)), index};
-      const Formula formula = formula_for(node, graph::node_cost(graph_, node, shape));
-      kernels.push_back({kernel, least_bytes(graph_, kernel, shape), formula.seconds(), formula});
+      const graph::Cost cost = graph::node_cost(graph_, node, shape);
+      const Formula formula = formula_for(node, cost);
+      kernels.push_back({kernel, cost.memory_bytes() + cost.activation_bytes, formula.seconds(), formula});
     }
     return kernels;
   }
@@ -82,18 +84,47 @@ class CpuModel final : public StepModel {
     const double f32 = 1 / figures_.peak_flops_per_s[hardware::NumberType::kF32];
     const double int8 = 1 / figures_.peak_flops_per_s[hardware::NumberType::kInt8];
     Terms arithmetic;
-    if (const auto* linear = std::get_if<graph::Linear>(&node.operation)) {
-      double weights = 0;
-      for (const graph::Projection& part : linear->parts) weights += 1.0 * part.matrix->rows() * part.matrix->columns();
-      arithmetic = quant::is_float(linear->parts[0].matrix->type)
-                       ? Terms{{kCpuFloat, cost.flops * f32}}
-                       : Terms{{kCpuInt8, cost.flops * int8}, {kCpuUnpack, weights * int8}};
-    } else {
+    const graph::Weight matrix = first_matrix(node);
+    if (matrix == nullptr) {
       arithmetic = {
           {std::holds_alternative<graph::Sample>(node.operation) ? kCpuSample : kCpuAttention, cost.flops * f32}};
+    } else if (quant::is_float(matrix->type)) {
+      arithmetic = {{kCpuFloat, cost.flops * f32}};
+    } else {
+      arithmetic = {{kCpuInt8, cost.flops * int8}, {kCpuUnpack, weights_read(node, cost) * int8}};
     }
     return {{{kCpuNode, 1e-6}, {kCpuRows, cost.activation_bytes * byte}},
-            {{{kOne, cost.memory_bytes() * byte}}, std::move(arithmetic)}};
+            {{{kOne, cost.memory_bytes() * byte}}, std::move(arithmetic)},
+            is_fitted(node)};
+  }
+
+  // Null for an operation that multiplies by none.
+  static graph::Weight first_matrix(const graph::Node& node) {
+    if (const auto* linear = std::get_if<graph::Linear>(&node.operation)) return linear->parts[0].matrix;
+    if (const auto* experts = std::get_if<graph::Experts>(&node.operation)) return experts->up.matrix;
+    const auto* heads = std::get_if<graph::HeadLinear>(&node.operation);
+    return heads != nullptr ? heads->matrices : nullptr;
+  }
+
+  static double weights_read(const graph::Node& node, const graph::Cost& cost) {
+    double weights = 0, bytes = 0;
+    for (const graph::Weight weight : graph::weights_of(node)) {
+      weights += 1.0 * weight->rows() * weight->columns();
+      bytes += static_cast<double>(weight->bytes());
+    }
+    return weights * cost.weight_bytes / bytes;
+  }
+
+  // The constants come from dense models in the older block types, with an f16 cache.
+  bool is_fitted(const graph::Node& node) const {
+    using enum quant::Type;
+    constexpr std::array kTypes{kF32, kF16, kBF16, kQ4_0, kQ4_1, kQ5_0, kQ5_1, kQ8_0, kQ4_K, kQ5_K, kQ6_K};
+    if (const auto* attention = std::get_if<graph::Attention>(&node.operation)) {
+      const graph::Cache& cache = graph_.caches[attention->cache];
+      return cache.type == graph::CacheType::kF16 && cache.latent_values == 0;
+    }
+    if (std::holds_alternative<graph::Linear>(node.operation)) return std::ranges::count(kTypes, first_matrix(node)->type) > 0;
+    return first_matrix(node) == nullptr && !std::holds_alternative<graph::DeltaNet>(node.operation);
   }
 
   const hardware::Figures& figures_;
@@ -101,12 +132,6 @@ class CpuModel final : public StepModel {
 };
 
 }  // namespace
-
-double least_bytes(const graph::Graph& graph, const backends::Kernel& kernel, const graph::StepShape& shape) {
-  if (kernel.side_work) return kernel.side_work->bytes;
-  const graph::Cost cost = graph::node_cost(graph, graph.nodes.at(kernel.node), shape);
-  return cost.memory_bytes() + cost.activation_bytes;
-}
 
 std::unique_ptr<backends::Backend> make_planning_backend(const Target& target,
                                                          const backends::BackendOptions& options) {

@@ -17,8 +17,6 @@ struct PredictedKernel {
   Formula formula;     // that gave the time, if one did
 };
 
-double least_bytes(const graph::Graph& graph, const backends::Kernel& kernel, const graph::StepShape& shape);
-
 // Where a prediction gets its kernels' times.
 class StepModel {
  public:

@@ -19,17 +19,26 @@ using report::metric;
 
 constexpr double kFewestParameters = 20e6, kMostParameters = 4e12;
 
-// The same tensors, in the types of `mix` if there is one. Vectors, which planning reads, hold ones, and matrices
-// hold nothing.
+// What planning reads: gains, biases, each expert's biases, and convolutions.
+bool is_read(const Tensor& tensor) {
+  return tensor.rows() == 1 || tensor.name.ends_with(".bias") || tensor.name.find("conv1d") != std::string::npos;
+}
+
+// The same tensors, in the types of `mix` if there is one. Those that planning reads hold ones, and matrices nothing.
 ModelFile outline_of(const ModelFile& file, const models::Mix* mix) {
-  constexpr int64_t kLongestVector = 1 << 24;  // building the model refuses any that is longer
+  constexpr int64_t kMostValues = 1 << 24;
   int64_t longest = 0;
-  for (const Tensor& tensor : file.tensors()) longest = std::max(longest, tensor.rows() == 1 ? tensor.columns() : 0);
-  const auto ones = std::make_shared<std::vector<float>>(std::min(longest, kLongestVector), 1.F);
+  for (const Tensor& tensor : file.tensors()) {
+    if (!is_read(tensor)) continue;
+    longest = std::max(longest, tensor.rows() * tensor.columns());
+    if (longest > kMostValues)
+      throw InputError("{} has {} values, and the limit is {}", tensor.name, longest, kMostValues);
+  }
+  const auto ones = std::make_shared<std::vector<float>>(longest, 1.F);
   ModelFile::Contents contents{file.source(), file.path(), {}, file.metadata(), {}, {ones}};
   for (const Tensor& tensor : file.tensors()) {
     Tensor outline{tensor.name, mix != nullptr ? models::choose_type(*mix, file, tensor) : tensor.type, tensor.shape};
-    if (tensor.rows() == 1) {
+    if (is_read(tensor)) {
       outline.type = quant::Type::kF32;
       outline.data = reinterpret_cast<const std::byte*>(ones->data());
     }
@@ -113,6 +122,12 @@ double block_bits(const Storage& storage) {
 }  // namespace
 
 bool Subject::floats() const { return quant::is_float(format::type_shares(model.file).front().type); }
+
+void Subject::set_cache_type(graph::CacheType type) {
+  for (graph::Cache& cache : model.graph.caches) {
+    if (cache.kind != graph::CacheKind::kRecurrent) cache.type = type;
+  }
+}
 
 Subject file_subject(std::string name, const ModelFile& file, std::string_view quant) {
   const models::Mix* mix = quant.empty() ? nullptr : &storage_of(quant).mix;

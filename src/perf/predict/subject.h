@@ -21,6 +21,7 @@ struct Subject {
 
   // Whether most of the weights are floats.
   bool floats() const;
+  void set_cache_type(graph::CacheType type);
 };
 
 // Reads none of the file's weights. `quant`, unless empty, names the mix that the model would be quantized to.
