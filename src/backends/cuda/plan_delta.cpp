@@ -60,8 +60,8 @@ void Planner::add_chunked_delta(DeltaParams params) {
   DeltaParams untimed = params;
   untimed.times = 0;
   const gpu::Dim3 chunks = grid_of(params.value_heads, step_.delta_chunks);
-  launch("delta_chunked", "delta_prepare", chunks, kChunkThreads, untimed, sizeof(DeltaPrepareShared));
-  launch("delta_chunked", "delta_scan", grid_of(halves, params.span_count), kChunkThreads, params,
+  launch("delta_chunked", "delta_prepare", chunks, kDeltaThreads, untimed, sizeof(DeltaPrepareShared));
+  launch("delta_chunked", "delta_scan", grid_of(halves, params.span_count), kScanThreads, params,
          params.stages * kStageBytes);
   launch("delta_chunked", "delta_finish", chunks, kFinishThreads, untimed);
 }

@@ -82,33 +82,40 @@ class Channels {
   }
 
   // Rows before the span's first come from the history.
-  RIDGE_INLINE float4 input(int row) const {
+  RIDGE_INLINE float4 input(int row, int stride) const {
     if (row < 0) return history_ != nullptr ? load_quad(history_ + (kHistoryRows + row) * kDeltaInputFloats) : float4{};
     if (row >= rows_ || !exists_) return {};
-    return __ldcg(reinterpret_cast<const float4*>(inputs_ + int64_t{row} * p_.qkv_stride));
+    return __ldcg(reinterpret_cast<const float4*>(inputs_ + int64_t{row} * stride));
   }
 
   // Calls store(row, columns) for those of kRows rows that the span has. Heads of q and k get unit length.
   template <int kRows, class Tap, class Store>
   RIDGE_INLINE void convolve(int first, Tap tap_of, Store store) const {
+    const int stride = opaque(p_.qkv_stride);
     float4 x[kRows + kHistoryRows];
 #pragma unroll
     for (int i = 0; i < kRows + kHistoryRows; ++i) {
       __builtin_assume(first >= 0);
-      x[i] = input(first + i - kHistoryRows);
+      x[i] = input(first + i - kHistoryRows, stride);
     }
+    // No branch parts the rows, so that their chains of shuffles overlap.
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
-      if (first + i >= rows_) break;
       float4 sum = {};
 #pragma unroll
       for (int index = 0; index < kDeltaTaps; ++index) {
         const float4 w = tap_of(index), in = x[i + index];
         sum = {fmaf(w.x, in.x, sum.x), fmaf(w.y, in.y, sum.y), fmaf(w.z, in.z, sum.z), fmaf(w.w, in.w, sum.w)};
       }
-      sum = silu(sum);
-      if (unit_length_) sum = sum * rsqrtf(warp_sum(squares_of(sum)) + 1e-6F);
-      store(first + i, sum);
+      x[i] = silu(sum);
+    }
+    if (unit_length_) {
+#pragma unroll
+      for (int i = 0; i < kRows; ++i) x[i] = x[i] * rsqrtf(warp_sum(squares_of(x[i])) + 1e-6F);
+    }
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) {
+      if (first + i < rows_) store(first + i, x[i]);
     }
   }
 
@@ -116,7 +123,7 @@ class Channels {
   RIDGE_INLINE void store_history(float* to, int part) const {
     float4 x[kHistoryRows];
 #pragma unroll
-    for (int i = 0; i < kHistoryRows; ++i) x[i] = input(rows_ - kHistoryRows + i);
+    for (int i = 0; i < kHistoryRows; ++i) x[i] = input(rows_ - kHistoryRows + i, p_.qkv_stride);
 #pragma unroll
     for (int i = 0; i < kHistoryRows; ++i) quad_at(to + i * kDeltaInputFloats + place(part)) = x[i];
   }

@@ -57,15 +57,17 @@ class ChunkPreparer {
     const float2 rates = load_rates(p_, head_);
     wait_for_inputs();
     if (warp_ == 0) sum_decays(rates);
-    prepare_heads(warp_ / 2, warp_ % 2 * kHalf);
+    const int part = warp_ / 4, first = warp_ % 4 * kWarpRows;
+    prepare_heads(part, first);
     __syncthreads();
-    multiply_heads();
+    multiply_heads(part, first);
     __syncthreads();
-    warp_ < 2 ? solve() : prepare_values(warp_ % 2 * kHalf);
+    if (warp_ < kDeltaChunk / kWarpLanes) return solve();
+    if (part == kKeyPart) prepare_values(first);
   }
 
  private:
-  static constexpr int kHalf = kDeltaChunk / 2;
+  static constexpr int kWarpRows = 16;
 
   RIDGE_INLINE static DeltaPrepareShared& shared() { return at<DeltaPrepareShared>(shared_memory, 0); }
 
@@ -75,7 +77,7 @@ class ChunkPreparer {
     const Channels inputs(p_, chunk_.span, head_, part, history_);
     const float4 taps[kDeltaTaps] = {inputs.tap(0), inputs.tap(1), inputs.tap(2), inputs.tap(3)};
 #pragma unroll 1
-    for (int row = first; row < first + kHalf; row += kAtOnce) {
+    for (int row = first; row < first + kWarpRows; row += kAtOnce) {
       inputs.convolve<kAtOnce>(chunk_.first + row, [&](int tap) { return taps[tap]; }, store);
     }
   }
@@ -118,7 +120,7 @@ class ChunkPreparer {
     };
     convolve(part, first, store);
 #pragma unroll 1
-    for (int row = max(first, chunk_.span.rows - chunk_.first); row < first + kHalf; ++row) store(row, {});
+    for (int row = max(first, chunk_.span.rows - chunk_.first); row < first + kWarpRows; ++row) store(row, {});
   }
 
   RIDGE_INLINE void prepare_values(int first) const {
@@ -130,19 +132,19 @@ class ChunkPreparer {
 
   // Calls use(i, j, for j, for j + 1) with d(i, j) * (row i of `heads` . k_j), or 0 past the diagonal.
   template <class Use>
-  RIDGE_INLINE void decayed_products(const char* heads, Use use) const {
-    const int lane = opaque(lane_index());
+  RIDGE_INLINE void decayed_products(const char* heads, int first, Use use) const {
+    const int lane = lane_index();
     Fragment rows[kDeltaDim / 16];
 #pragma unroll
     for (int step = 0; step < kDeltaDim / 16; ++step) {
       load_matrices(rows[step],
-                    shared_address(heads) + swizzled(16 * warp_ + lane % 16, 2 * step + lane / 16, kHeadGroupBytes));
+                    shared_address(heads) + swizzled(first + lane % 16, 2 * step + lane / 16, kHeadGroupBytes));
     }
     Sums sums[kTokenGroups] = {};
     warp_multiply<RowsAre::kColumns, kHeadGroupBytes>(sums, rows, shared().keys);
 #pragma unroll
     for (int pair = 0; pair < 2 * kTokenGroups; ++pair) {
-      const int i = 16 * warp_ + lane / 4 + pair % 2 * 8, j = pair / 2 * 8 + lane % 4 * 2;
+      const int i = first + lane / 4 + pair % 2 * 8, j = pair / 2 * 8 + lane % 4 * 2;
       const auto decayed = [&](int next) {
         const float decay = exp2_fast(shared().log_decay[i] - shared().log_decay[j + next]);
         return j + next <= i ? sums[pair / 2][pair % 2 * 2 + next] * decay : 0.F;
@@ -151,18 +153,16 @@ class ChunkPreparer {
     }
   }
 
-  RIDGE_INLINE void multiply_heads() const {
-#pragma unroll 1
-    for (int part = kQueryPart; part <= kKeyPart; ++part) {
-      decayed_products(part == kKeyPart ? shared().keys : shared().queries, [&](int i, int j, float low, float high) {
-        if (part == kKeyPart) {
-          shared().overlaps[j][i] = low * shared().beta[i];
-          shared().overlaps[j + 1][i] = high * shared().beta[i];
-        } else {
-          at<uint32_t>(record_.scores, half_offset(i, j, kSquareGroupBytes)) = pack_halves(low, high);
-        }
-      });
-    }
+  RIDGE_INLINE void multiply_heads(int part, int first) const {
+    const char* heads = part == kKeyPart ? shared().keys : shared().queries;
+    decayed_products(heads, first, [&](int i, int j, float low, float high) {
+      if (part == kKeyPart) {
+        shared().overlaps[j][i] = low * shared().beta[i];
+        shared().overlaps[j + 1][i] = high * shared().beta[i];
+      } else {
+        at<uint32_t>(record_.scores, half_offset(i, j, kSquareGroupBytes)) = pack_halves(low, high);
+      }
+    });
   }
 
   // A thread finds one column by forward substitution, in f32.
@@ -247,9 +247,14 @@ class SpanScanner {
     mark(p_.times, Moment::kInputStaged);
 #pragma unroll 1
     for (int chunk = 0; chunk < chunks; ++chunk) {
-      advance(*reinterpret_cast<const DeltaRecord*>(ring.acquire()), chunk * kDeltaChunk);
+      Sums results[kTokenGroups];
+      advance(*reinterpret_cast<const DeltaRecord*>(ring.acquire()), chunk * kDeltaChunk, results);
       finish_reading();
       ring.release(chunk + p_.stages < chunks, record(chunk + p_.stages));
+      // After the release, which would wait for these stores.
+      for_places(chunk * kDeltaChunk, [&](int group, int odd, float2* place) {
+        __stcg(place, float2{results[group][odd], results[group][2 + odd]});
+      });
     }
     mark(p_.times, Moment::kSummed);
     state_.store();
@@ -280,7 +285,7 @@ class SpanScanner {
     });
   }
 
-  RIDGE_INLINE void advance(const DeltaRecord& record, int first) {
+  RIDGE_INLINE void advance(const DeltaRecord& record, int first, Sums (&results)[kTokenGroups]) {
     Fragment state[kDeltaDim / 16], errors[kDeltaChunk / 16], updates[kDeltaChunk / 16];
     to_fragments(state_.sums, state);
     Sums read[2 * kTokenGroups] = {};  // by the keys, then by the queries
@@ -288,7 +293,7 @@ class SpanScanner {
     warpgroup_multiply<RowsAre::kColumns, kHeadGroupBytes>(read, state, record.keys);
 
     if (!kLoadsAhead) load_values(first);
-    Sums results[kTokenGroups], solved[kTokenGroups] = {};
+    Sums solved[kTokenGroups] = {};
     for_tokens(record.from_start, [&](int group, int i, float decay) {
       read[group][i] = fmaf(-decay, read[group][i], values_[group][i]);
       results[group][i] = decay * read[kTokenGroups + group][i];
@@ -299,9 +304,6 @@ class SpanScanner {
 
     to_fragments(solved, updates);
     warpgroup_multiply<RowsAre::kColumns, kSquareGroupBytes>(results, updates, record.scores);
-    for_places(first, [&](int group, int odd, float2* place) {
-      __stcg(place, float2{results[group][odd], results[group][2 + odd]});
-    });
 
     for_tokens(record.to_end, [&](int group, int i, float decay) { solved[group][i] *= decay; });
     to_fragments(solved, updates);
@@ -322,14 +324,14 @@ class SpanScanner {
 }  // namespace
 
 // The grid is [value head][chunk].
-extern "C" __global__ void __launch_bounds__(kChunkThreads, RIDGE_HOPPER ? 4 : 2)
+extern "C" __global__ void __launch_bounds__(kDeltaThreads, RIDGE_HOPPER ? 2 : 1)
     delta_prepare(const __grid_constant__ DeltaParams p) {
   start_next_kernel();
   ChunkPreparer(p).run();
 }
 
 // The grid is [half of a value head][span].
-extern "C" __global__ void __launch_bounds__(kChunkThreads, 1) delta_scan(const __grid_constant__ DeltaParams p) {
+extern "C" __global__ void __launch_bounds__(kScanThreads, 1) delta_scan(const __grid_constant__ DeltaParams p) {
   start_next_kernel();
   mark(p.times, Moment::kStarted);
   SpanScanner(p).run();

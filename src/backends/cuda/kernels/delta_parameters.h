@@ -37,9 +37,10 @@ struct DeltaParams {
   float epsilon, query_scale;
 };
 
+inline constexpr int kDeltaThreads = 256;  // of delta_recurrent and delta_prepare
+
 // ---- delta_recurrent
 
-inline constexpr int kDeltaThreads = 256;
 inline constexpr int kDeltaBatch = 8;  // rows that it prepares together
 
 struct alignas(16) DeltaShared {
@@ -54,7 +55,7 @@ struct alignas(16) DeltaShared {
 // ---- The chunked kernels
 
 inline constexpr int kDeltaChunk = 64;
-inline constexpr int kChunkThreads = 128;
+inline constexpr int kScanThreads = 128;
 inline constexpr int kFinishThreads = 512;
 
 // What delta_prepare leaves for delta_scan, of one chunk of one head. Matrices are f16, a row for each token, in 1 KB
