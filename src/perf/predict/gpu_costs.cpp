@@ -198,9 +198,10 @@ class Coster : CostTerms {
     const int head = last_number(launch), warps = warps_of(launch) / decode_team_warps(head);
     const int group = params.block_queries;
     const double chunk_bytes = kChunkKeys / 8.0 * params.key_group_bytes;
-    const bool serves_all = std::ranges::none_of(
-        step.launches, [](const KernelLaunch& other) { return other.name.starts_with("attend_prefill"); });
-    int64_t chunks = 0;  // of the deepest row
+    const bool serves_all = std::ranges::none_of(step.launches, [&](const KernelLaunch& other) {
+      return other.node == launch.node && other.name.starts_with("attend_prefill");
+    });
+    int64_t chunks = 1;  // of the deepest row
     double bytes = 0;
     for (const auto& [position, rows] : step.shape.spans) {
       if (rows > kFusedSpanRows && !serves_all) continue;
