@@ -86,7 +86,9 @@ def test_every_shape_is_explained_on_the_cpu(ridge, tiny, shape):
         assert step["floor_us"] > 0 and "batch" in {each["kind"] for each in step["advice"]}
 
 
-@pytest.mark.parametrize("shape", ["qwen3.5-35b-a3b", "gemma4-26b-a4b", "gemma4-e4b", "gpt-oss-20b", "deepseek-v2-lite"])
+@pytest.mark.parametrize(
+    "shape", ["qwen3.5-35b-a3b", "gemma4-26b-a4b", "gemma4-e4b", "gpt-oss-20b", "deepseek-v2-lite"]
+)
 def test_a_gpus_kernels_share_out_the_floor(ridge, tiny, shape):
     flags = ("-n", 1, "-d", 70, "--cache-type", "q8_0")
     result = ridge("explain", tiny(shape), "--device", "virtual:t4", "-p", 30, *flags, "--json", check=False)

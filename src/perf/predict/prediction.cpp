@@ -65,6 +65,8 @@ bool has_experts(const graph::Graph& graph) {
 
 Prediction predict(const Subject& subject, const Target& target, const Question& question) {
   check(question);
+  if (!subject.model.graph.logits)
+    throw InputError("{} is an encoder, and predict covers models that generate", subject.name);
   engine::LoadOptions options = question.load;
   options.context = question.context();
   Predictor predictor(subject, target, options, question.reach());
