@@ -82,7 +82,7 @@ const Tensor& ModelFile::tensor(std::string_view name) const {
 int64_t ModelFile::parameters() const {
   int64_t total = 0;
   for (const Tensor& tensor : tensors()) {
-    if (tensor.name != "rope_freqs.weight") total += tensor.rows() * tensor.columns();
+    if (!tensor.name.starts_with("rope_")) total += tensor.rows() * tensor.columns();
   }
   return total;
 }

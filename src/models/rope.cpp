@@ -74,7 +74,9 @@ ScaledRope read_rope(const Keys& keys, const Config& config, const Conventions& 
                      Weights& weights) {
   const int head_dim = keys.count("attention.key_length", config.shapes.front().head_dim);
   const int pairs = read_pairs(keys, "rope.dimension_count", head_dim);
-  const double base = keys.positive("rope.freq_base", 10000);
+  // Where layers have two rotations, a file without the key follows some other convention, and no default is safe.
+  const double base =
+      conventions.local_rope_base != 0 ? keys.positive("rope.freq_base") : keys.positive("rope.freq_base", 10000);
   const bool is_short = context != 0 && context <= keys.count("rope.scaling.original_context_length", 0, 0);
   ScaledRope rope{frequencies(base, read_divisors(pairs, is_short, weights)),
                   static_cast<float>(keys.positive("rope.scaling.attn_factor", 1))};

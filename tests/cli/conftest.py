@@ -62,13 +62,22 @@ def ridge():
 
 
 @pytest.fixture(scope="session")
-def smollm(ridge):
-    """The folder of SmolLM2-135M-Instruct, downloaded once. Offline, its tests are skipped, except in CI."""
-    if not cached_snapshot(SMOLLM):
-        pull = ridge("pull", f"hf:{SMOLLM}", check=False)
-        if pull.returncode != 0:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"cannot download {SMOLLM}: {pull.stderr}")
-    return cached_snapshot(SMOLLM)
+def real_model(ridge):
+    """Gives a repository's folder, downloaded once. Offline, its tests are skipped, except in CI."""
+
+    def folder(repository):
+        if not cached_snapshot(repository):
+            pull = ridge("pull", f"hf:{repository}", check=False)
+            if pull.returncode != 0:
+                (pytest.fail if os.environ.get("CI") else pytest.skip)(f"cannot download {repository}: {pull.stderr}")
+        return cached_snapshot(repository)
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def smollm(real_model):
+    return real_model(SMOLLM)
 
 
 @pytest.fixture(scope="session")

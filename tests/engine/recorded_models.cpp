@@ -12,33 +12,39 @@
 namespace ridge::test {
 namespace {
 
-// The same values as tools/oracles/record_models.py makes.
-std::vector<float> seeded_weight(const std::string& name, int64_t count, uint64_t seed) {
+// The same values as the scripts in tools/oracles make. An entry is a name and a shape, and may add a centre and a
+// spread.
+std::string seeded_bytes(const nlohmann::json& entry, uint64_t seed, quant::Type type) {
+  const std::string name = entry[0];
+  const std::vector<int64_t> shape = entry[1];
+  const int64_t count = std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
   const auto has = [&](const char* part) { return name.find(part) != std::string::npos; };
-  const bool norm = has("norm");
-  const float divisor = has("q_proj") || has("k_proj") || has("embed") || has("lm_head") ? 4 : 8;
-  std::vector<float> values(count);
-  for (int64_t i = 0; i < count; ++i) {
-    uint64_t x = (i + (seed << 32)) * 0x9e3779b97f4a7c15;
-    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
-    const float unit = static_cast<float>(x >> 58) / 32 - 1;
-    values[i] = norm ? 1 + unit / 2 : unit / divisor;
+  const bool loud = has("q_proj") || has("k_proj") || has("embed") || has("lm_head");
+  const float centre = entry.size() > 2 ? entry[2].get<float>() : has("norm") ? 1 : 0;
+  const float spread = entry.size() > 2 ? entry[3].get<float>() : has("norm") ? 0.5F : loud ? 0.25F : 0.125F;
+  std::string bytes;
+  if (entry.back() == "U8") {
+    for (int64_t i = 0; i < count; ++i) {
+      bytes += static_cast<char>(static_cast<int>(centre) + (seeded_bits(i, seed) >> 56) % static_cast<int>(spread));
+    }
+    return bytes;
   }
-  return values;
+  std::vector<float> values(count);
+  for (int64_t i = 0; i < count; ++i) values[i] = centre + spread * seeded_unit(i, seed);
+  bytes.resize(quant::bytes_for(type, count));
+  quant::info(type).encode(values.data(), reinterpret_cast<std::byte*>(bytes.data()), count);
+  return bytes;
 }
 
 std::string safetensors_bytes(const nlohmann::json& tensors, quant::Type type) {
   nlohmann::json header;
   std::string data;
-  for (uint64_t seed = 0; seed < tensors.size(); ++seed) {
-    const std::string name = tensors[seed][0];
-    const std::vector<int64_t> shape = tensors[seed][1];
-    const int64_t count = std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
+  for (uint64_t seed = 0; const nlohmann::json& entry : tensors) {
     const size_t start = data.size();
-    data.resize(start + quant::bytes_for(type, count));
-    quant::info(type).encode(seeded_weight(name, count, seed).data(), reinterpret_cast<std::byte*>(&data[start]),
-                             count);
-    header[name] = {{"dtype", quant::info(type).name}, {"shape", shape}, {"data_offsets", {start, data.size()}}};
+    data += seeded_bytes(entry, seed++, type);
+    header[entry[0]] = {{"dtype", entry.back() == "U8" ? "U8" : quant::info(type).name},
+                        {"shape", entry[1]},
+                        {"data_offsets", {start, data.size()}}};
   }
   const std::string text = header.dump();
   const uint64_t size = text.size();
@@ -75,6 +81,10 @@ void for_each_logprob(const Rows& expected, const Rows& actual, const std::funct
 
 }  // namespace
 
+nlohmann::json read_record(const std::string& name) {
+  return nlohmann::json::parse(read_bytes(source_path("tests/fixtures/models/" + name + ".json")));
+}
+
 std::vector<std::string> fast_devices() {
   const char* chosen = std::getenv("RIDGE_TEST_DEVICES");
   std::istringstream list(chosen != nullptr ? chosen : "cpu");
@@ -84,7 +94,13 @@ std::vector<std::string> fast_devices() {
 }
 
 RecordedModel::RecordedModel(const std::string& name, quant::Type type) {
-  const auto record = nlohmann::json::parse(read_bytes(source_path("tests/fixtures/models/" + name + ".json")));
+  nlohmann::json record = read_record("prompt");
+  record.update(read_record(name));
+  write_bytes(folder / "tokenizer.json", record["tokenizer"].dump());
+  for (const auto& file : record["files"].items()) {
+    std::filesystem::create_directories((folder / file.key()).parent_path());
+    write_bytes(folder / file.key(), file.value().dump());
+  }
   write_bytes(folder / "config.json", record["config"].dump());
   write_bytes(folder / "model.safetensors", safetensors_bytes(record["tensors"], type));
   record["tokens"].get_to(tokens);

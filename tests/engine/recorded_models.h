@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <vector>
 
@@ -14,7 +15,20 @@ std::vector<std::string> fast_devices();
 
 using Rows = std::vector<std::vector<float>>;
 
-// A tiny random model that tools/oracles/record_models.py ran in transformers.
+inline uint64_t seeded_bits(uint64_t index, uint64_t seed) {
+  const uint64_t x = (index + (seed << 32)) * 0x9e3779b97f4a7c15;
+  return (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
+}
+
+// One of 64 values from -1 to just below 1.
+inline float seeded_unit(uint64_t index, uint64_t seed) {
+  return static_cast<float>(seeded_bits(index, seed) >> 58) / 32 - 1;
+}
+
+// A file of tests/fixtures/models.
+nlohmann::json read_record(const std::string& name);
+
+// A tiny random model that tools/oracles/record_models.py or record_architectures.py ran in transformers.
 struct RecordedModel {
   explicit RecordedModel(const std::string& name, quant::Type type = quant::Type::kF32);
 

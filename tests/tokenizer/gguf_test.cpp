@@ -77,6 +77,18 @@ TEST(TokenizerGguf, ExportsWordPiece) {
   for (const std::string text : fixture_json("texts")) EXPECT_EQ(tokenizer.encode(text), original.encode(text)) << text;
 }
 
+TEST(TokenizerGguf, Phi3sMarkersSwallowTheSpaceAfterThem) {
+  format::Metadata metadata = exported(fixture_path("llama2"));
+  const std::vector<std::string_view> listed = metadata.strings("tokenizer.ggml.tokens");
+  std::vector<std::string> tokens(listed.begin(), listed.end());
+  tokens.back() = "<|end|>";
+  metadata.set_strings("tokenizer.ggml.tokens", tokens);
+  metadata.erase("tokenizer.ggml.token_type");
+  EXPECT_NE(tokenizer_from(metadata).encode("<|end|>\n a"), tokenizer_from(metadata).encode("<|end|>a"));
+  metadata.set_string("general.architecture", "phi3");
+  EXPECT_EQ(tokenizer_from(metadata).encode("<|end|>\n a"), tokenizer_from(metadata).encode("<|end|>a"));
+}
+
 TEST(TokenizerGguf, RefusesToExportWhatItCannotDescribe) {
   EXPECT_THAT([] { exported(fixture_path("unsplit")); }, refuses_with("no known family"));
   EXPECT_THAT([] { exported(fixture_path("qwen"), 100); }, refuses_with("only 100 rows"));

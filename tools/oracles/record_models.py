@@ -1,4 +1,4 @@
-"""Records what transformers computes in f32, for tests/engine and tests/cli/test_run.py.
+"""Records what transformers computes in f32, for tests/engine and tests/cli.
 
 Usage: python tools/oracles/record_models.py (needs torch, transformers and tokenizers)
 """
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from huggingface_hub import snapshot_download
+from numpy.typing import NDArray
 from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoModelForCausalLM
 
@@ -52,10 +53,14 @@ SMOLLM_TEXT = (
 SMOLLM_CONTEXT = 34
 
 
+def seeded_bits(count: int, seed: int) -> NDArray[np.uint64]:
+    x = (np.arange(count, dtype=np.uint64) + np.uint64(seed << 32)) * np.uint64(0x9E3779B97F4A7C15)
+    return np.asarray((x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9), np.uint64)
+
+
 def seeded_weight(name: str, shape: list[int], seed: int) -> torch.Tensor:
     """The same values as tests/engine/recorded_models.cpp makes. All are exact in BF16."""
-    x = (np.arange(np.prod(shape), dtype=np.uint64) + np.uint64(seed << 32)) * np.uint64(0x9E3779B97F4A7C15)
-    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = seeded_bits(int(np.prod(shape)), seed)
     unit = torch.from_numpy((x >> np.uint64(58)).astype(np.float32) / 32 - 1).reshape(shape)
     if "norm" in name:
         return 1 + unit / 2
@@ -77,16 +82,21 @@ def record_tiny(name: str, config: dict[str, Any]) -> None:
     write_json(name, {"config": config, "tensors": tensors, "tokens": TOKENS, "rows": ROWS})
 
 
-def record_smollm() -> None:
-    folder = Path(snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "*.safetensors"]))
-    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager").eval()
-    prompt = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(SMOLLM_TEXT).ids
+def continue_greedily(model: Any, prompt: list[int]) -> tuple[list[int], list[float]]:
     tokens: list[int] = []
     logprobs = []
     for _ in range(6):
         best = log_probabilities(model, prompt + tokens)[-1].max(dim=0)
         tokens.append(int(best.indices))
         logprobs.append(round(float(best.values), 6))
+    return tokens, logprobs
+
+
+def record_smollm() -> None:
+    folder = Path(snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "*.safetensors"]))
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager").eval()
+    prompt = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(SMOLLM_TEXT).ids
+    tokens, logprobs = continue_greedily(model, prompt)
     losses = []
     for start in range(0, len(prompt) - SMOLLM_CONTEXT + 1, SMOLLM_CONTEXT):
         chunk = prompt[start : start + SMOLLM_CONTEXT]
@@ -94,6 +104,15 @@ def record_smollm() -> None:
         losses += [-float(rows[i, chunk[i + 1]]) for i in range(SMOLLM_CONTEXT // 2, SMOLLM_CONTEXT - 1)]
     generation = {"text": SMOLLM_TEXT, "prompt_tokens": prompt, "tokens": tokens, "logprobs": logprobs}
     write_json("smollm", {**generation, "context": SMOLLM_CONTEXT, "perplexity": float(np.exp(np.mean(losses)))})
+
+
+def record_gpt2() -> None:
+    folder = Path(snapshot_download("openai-community/gpt2", allow_patterns=["*.json", "model.safetensors"]))
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager").eval()
+    text = SMOLLM_TEXT + " 2½ litres,\n\n  café au lait and"
+    prompt = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text).ids
+    tokens, logprobs = continue_greedily(model, prompt)
+    write_json("gpt2_real", {"text": text, "prompt_tokens": prompt, "tokens": tokens, "logprobs": logprobs})
 
 
 def write_json(name: str, fields: dict[str, Any]) -> None:
@@ -107,6 +126,7 @@ def main() -> None:
         for name, config in TINY_MODELS.items():
             record_tiny(name, {**COMMON, **config})
         record_smollm()
+        record_gpt2()
 
 
 if __name__ == "__main__":

@@ -1,8 +1,10 @@
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "cli/command.h"
 #include "cli/model_argument.h"
 #include "format/diagnosis.h"
+#include "format/outline.h"
 #include "format/summary.h"
 #include "models/convert/mix.h"
 
@@ -30,6 +32,9 @@ constexpr Setting kSettings[] = {
     {"heads", "heads", ".attention.head_count"},
     {"KV heads", "kv_heads", ".attention.head_count_kv"},
     {"head size", "head_size", ".attention.key_length"},
+    {"experts", "experts", ".expert_count"},
+    {"experts used", "experts_used", ".expert_used_count"},
+    {"expert width", "expert_width", ".expert_feed_forward_length"},
     {"context", "context", ".context_length"},
     {"sliding window", "sliding_window", ".attention.sliding_window"},
     {"vocabulary", "vocabulary", ".vocab_size"},
@@ -82,6 +87,23 @@ std::string with_commas(int64_t number) {
   return text;
 }
 
+// A size that differs between layers reads as "16 or 4".
+std::string describe_setting(const format::Metadata& metadata, const std::string& key) {
+  constexpr size_t kMostListed = 4;
+  const format::Value& value = *metadata.find(key);
+  if (!value.array || (value.type != ValueType::kI32 && value.type != ValueType::kU32))
+    return format::describe_key(metadata, key);
+  std::vector<int64_t> distinct;
+  std::string text;
+  for (const int64_t size : metadata.integers(key)) {
+    if (std::ranges::count(distinct, size) != 0) continue;
+    if (distinct.size() == kMostListed) return format::describe_key(metadata, key);
+    distinct.push_back(size);
+    text += fmt::format("{}{}", text.empty() ? "" : " or ", size);
+  }
+  return text;
+}
+
 void print_summary(const ModelFile& model) {
   const auto row = [](std::string_view label, std::string_view value) { fmt::print("{:<16}{}\n", label, value); };
   const format::Metadata& metadata = model.metadata();
@@ -95,7 +117,7 @@ void print_summary(const ModelFile& model) {
   row("weights", format::describe_size(model));
   for (const format::TypeShare& share : format::type_shares(model)) row("", format::describe(share));
   for (const Setting& setting : kSettings) {
-    if (metadata.has(setting.key_in(model))) row(setting.label, format::describe_key(metadata, setting.key_in(model)));
+    if (metadata.has(setting.key_in(model))) row(setting.label, describe_setting(metadata, setting.key_in(model)));
   }
   row("chat template", metadata.has("tokenizer.chat_template") ? "yes" : "no");
 }
@@ -128,7 +150,7 @@ class InfoCommand : public Command {
   }
 
   int run() override {
-    const ModelFile model = ModelFile::open(model_.resolve());
+    const ModelFile model = format::open_outline(model_.resolve());
     if (json_) {
       fmt::print("{}\n", to_json(model).dump(2, ' ', false, Json::error_handler_t::replace));
       return 0;

@@ -35,19 +35,20 @@ constexpr auto kWrappers = std::to_array<Wrapper>({
     {"qwen3_5_moe", "qwen3_5_moe_text"},
     {"gemma3", "gemma3_text", true},
     {"gemma4", "gemma4_text", true},
+    {"gemma4_unified", "gemma4_unified_text", true},
     {"mistral3", "mistral", true},
 });
 
-JsonObject json(std::string_view text) { return JsonObject::parse(text.empty() ? "{}" : text, "defaults"); }
+JsonObject settings_of(std::string_view text) { return JsonObject::parse(text.empty() ? "{}" : text, "defaults"); }
 
 JsonObject text_config(const JsonObject& config) {
   const auto* wrapper = std::ranges::find(kWrappers, config.string("model_type").value_or(""), &Wrapper::model_type);
   if (wrapper == kWrappers.end()) return config;
-  const JsonObject text =
-      config.object("text_config").with_defaults(json(fmt::format(R"({{"model_type": "{}"}})", wrapper->text_type)));
+  const JsonObject text = config.object("text_config")
+                              .with_defaults(settings_of(fmt::format(R"({{"model_type": "{}"}})", wrapper->text_type)));
   const bool tied = config.boolean("tie_word_embeddings").value_or(wrapper->tied) ||
                     text.boolean("tie_word_embeddings").value_or(false);
-  return text.with_overrides(json(fmt::format(R"({{"tie_word_embeddings": {}}})", tied)));
+  return text.with_overrides(settings_of(fmt::format(R"({{"tie_word_embeddings": {}}})", tied)));
 }
 
 const Family& family_of(const JsonObject& config) {
@@ -71,7 +72,7 @@ void refuse_quantized(const JsonObject& config) {
 }
 
 void refuse_untranslated(const JsonObject& config, const Family& family) {
-  const JsonObject harmless = json(family.fixed).with_defaults(json(kCommonFixed));
+  const JsonObject harmless = settings_of(family.fixed).with_defaults(settings_of(kCommonFixed));
   for (const std::string& key : harmless.keys()) {
     if (config.has(key) && !config.has_same(key, harmless)) config.refuse(key, kUnsupported);
   }
@@ -179,8 +180,8 @@ Translation translate_config(const JsonObject& config, ModelFile::Contents& cont
   const JsonObject text = text_config(config);
   const Family& family = family_of(text);
   refuse_quantized(config);
-  Translation t{family, text.with_defaults(json(family.defaults)).with_defaults(json(kCommonDefaults)), contents,
-                hollow, config.object("quantization_config")};
+  Translation t{family, text.with_defaults(settings_of(family.defaults)).with_defaults(settings_of(kCommonDefaults)),
+                contents, hollow, config.object("quantization_config")};
   refuse_untranslated(t.config, family);
   contents.metadata.set_string("general.architecture", family.architecture);
   family.translate_keys(t);

@@ -46,9 +46,10 @@ constexpr std::array kWrappings = {"model.", "language_model.", "model.", "trans
 constexpr std::array kLayerLists = {"layers.", "h.", "encoder.layer."};
 
 // The towers for images and sound, the head that predicts further tokens, and those that BERT was trained with.
-constexpr std::array kUnusedParts = {"visual.",       "vision_tower.",    "multi_modal_projector.",
-                                     "embed_vision.", "audio_tower.",     "embed_audio.",
-                                     "mtp.",          "cls.predictions.", "cls.seq_relationship."};
+constexpr std::array kUnusedParts = {
+    "visual.",          "vision_tower.",        "multi_modal_projector.", "embed_vision.",
+    "vision_embedder.", "audio_tower.",         "embed_audio.",           "mtp.",
+    "cls.predictions.", "cls.seq_relationship."};
 // Old checkpoints save these, which follow from the config.
 constexpr std::array kConstants = {"rotary_emb.inv_freq", "embeddings.position_ids", "embeddings.token_type_ids",
                                    ".attn.bias", ".attn.masked_bias"};

@@ -14,7 +14,8 @@ Value gated_delta_net(Builder& b, const Layer& layer, Value x) {
   net.value_dim = inner / net.value_heads;
   net.convolution = layer.tensor("ssm_conv1d.weight", {keys.count("ssm.conv_kernel", {}, 2, 64), net.channels()});
   net.decay = layer.tensor("ssm_a", {net.value_heads});
-  net.alpha_bias = layer.tensor("ssm_dt.bias", {net.value_heads});
+  const bool bare = layer.weights.has(layer.prefix() + "ssm_dt");  // as Ollama names it
+  net.alpha_bias = layer.tensor(bare ? "ssm_dt" : "ssm_dt.bias", {net.value_heads});
   net.norm = layer.norm("ssm_norm", net.value_dim);
 
   const int width = layer.config.width;

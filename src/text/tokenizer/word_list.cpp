@@ -24,10 +24,10 @@ json describe_word_list(const std::filesystem::path& path, const json& settings,
   for (std::string_view rest = text; !rest.empty();) {
     const std::string_view line = rest.substr(0, rest.find('\n'));
     rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-    const auto token = static_cast<Token>(lists.ids.size());
+    const size_t token = lists.ids.size();
     if (token == kMaxVocabulary) throw InputError("it has more than {} lines", kMaxVocabulary);
     lists.spellings.push_back(line);
-    lists.ids.push_back(token);
+    lists.ids.push_back(static_cast<Token>(token));
     if (std::ranges::count(kMarkers, line) == 0) continue;
     markers[std::string(line)] = token;
     added.push_back({{"id", token}, {"content", line}, {"special", true}});

@@ -115,7 +115,8 @@ void gemma4_keys(const Translation& t) {
   translate_local_rope(t);
   translate_cap(t);
   t.copy_counts({{"sliding_window", "attention.sliding_window"}});
-  t.set_count("embedding_length_per_layer_input", t.count_or_zero("hidden_size_per_layer_input"));
+  const bool unified = t.family.model_type == "gemma4_unified_text";
+  t.set_count("embedding_length_per_layer_input", unified ? 0 : t.count_or_zero("hidden_size_per_layer_input"));
   if (t.config.boolean("enable_moe_block").value_or(false)) translate_experts(t);
 }
 
@@ -147,6 +148,16 @@ void edit_gemma3(const Translation& t) {
   change_values(t, "norm.weight", [](float gain) { return gain + 1; });
 }
 
+constexpr std::string_view kGemma4Defaults = R"({
+  "vocab_size": 262144, "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256, "global_head_dim": 512,
+  "max_position_embeddings": 131072, "hidden_size_per_layer_input": 256, "rope_local_base_freq": 1e4,
+  "tie_word_embeddings": true,
+  "rope_parameters": {"full_attention": {"rope_type": "proportional", "rope_theta": 1e6, "partial_rotary_factor": 0.25}}
+})";
+constexpr std::string_view kGemma4Fixed = R"({
+  "hidden_activation": "gelu_pytorch_tanh", "hidden_act": null, "final_logit_softcapping": null,
+  "use_bidirectional_attention": null, "num_experts": null, "per_layer_config": null})";
+
 }  // namespace
 
 const Family kGemma3 = {
@@ -162,18 +173,10 @@ const Family kGemma3 = {
     .edit_tensors = edit_gemma3,
 };
 
-const Family kGemma4 = {
-    .model_type = "gemma4_text",
-    .architecture = "gemma4",
-    .defaults = R"({"vocab_size": 262144, "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256,
-                    "global_head_dim": 512, "max_position_embeddings": 131072, "sliding_window": 512,
-                    "hidden_size_per_layer_input": 256, "rope_local_base_freq": 1e4, "tie_word_embeddings": true,
-                    "rope_parameters": {"full_attention": {"rope_type": "proportional", "rope_theta": 1e6,
-                                                           "partial_rotary_factor": 0.25}}})",
-    .fixed = R"({"hidden_activation": "gelu_pytorch_tanh", "hidden_act": null, "final_logit_softcapping": null,
-                 "use_bidirectional_attention": null, "num_experts": null, "per_layer_config": null})",
-    .translate_keys = gemma4_keys,
-    .tensors = kGemmaTensors,
-};
+const Family kGemma4 = {"gemma4_text", "gemma4", kGemma4Defaults, kGemma4Fixed, gemma4_keys, kGemmaTensors};
+
+// The 12B model, which never has inputs for each layer.
+const Family kGemma4Unified = {"gemma4_unified_text", "gemma4",    kGemma4Defaults,
+                               kGemma4Fixed,          gemma4_keys, kGemmaTensors};
 
 }  // namespace ridge::format

@@ -64,8 +64,9 @@ void edit_qwen35(const Translation& t) {
     change_values(t, name + "norm.weight", [](float gain) { return gain + 1; });
   }
   for (Tensor& tensor : t.contents.tensors) {
-    const bool squeezed = tensor.name.ends_with("ssm_conv1d.weight") || tensor.name.ends_with("inp_shexp.weight");
-    if (squeezed && tensor.shape.size() > 1 && tensor.shape[1] == 1) tensor.shape.erase(tensor.shape.begin() + 1);
+    const bool squeezed =
+        tensor.name.ends_with("ssm_conv1d.weight") && tensor.shape.size() == 3 && tensor.shape[1] == 1;
+    if (squeezed) tensor.shape.erase(tensor.shape.begin() + 1);
   }
 }
 
