@@ -41,13 +41,17 @@ int count_checkpoints(std::span<const graph::Cache> caches, int context, int seq
 void size_pools(std::span<const graph::Cache> caches, const LoadOptions& options, int chosen_pool, uint64_t free_bytes,
                 backends::ProgramOptions& program) {
   const int context = program.max_context, parallel = program.max_spans;
-  const int drafts = std::min(parallel * options.draft_tokens, kMostDraftsInAStep);
+  // The rows that a recurrent state computes again after a rejection come out of the same allowance as drafts.
+  const bool repeats =
+      options.draft_tokens > 0 && std::ranges::count(caches, CacheKind::kRecurrent, &graph::Cache::kind) != 0;
+  const int drafts = std::min(parallel * (repeats ? kMaxDraftTokens : options.draft_tokens), kMostDraftsInAStep);
   program.max_outputs = std::min(std::max(options.max_outputs, parallel + drafts), program.max_rows);
 
   const int64_t shared = ceil_div(std::max<int64_t>(options.cache_tokens.value_or(0), chosen_pool), kPageTokens);
   int64_t sequences = parallel;
   if (options.cache_tokens) {
-    const int64_t most = options.cache_tokens > 0 ? shared : ceil_div(chosen_pool, std::min(context, kTokensPerSequence));
+    const int64_t most =
+        options.cache_tokens > 0 ? shared : ceil_div(chosen_pool, std::min(context, kTokensPerSequence));
     sequences = std::clamp<int64_t>(most, 1, parallel);
   }
   const int64_t checkpoints = options.checkpoints >= 0
@@ -57,12 +61,14 @@ void size_pools(std::span<const graph::Cache> caches, const LoadOptions& options
   for (const graph::Cache& cache : caches) {
     const int64_t one = pages_for_sequence(cache, context, program.max_rows);
     int64_t pages = one + (sequences - 1) * pages_for_sequence(cache, context, backends::kMaxGeneratedRows);
-    if (options.cache_tokens) pages = std::max(one, cache.kind == CacheKind::kFull ? shared : std::min(pages, std::max(shared, sequences)));
+    if (options.cache_tokens)
+      pages = std::max(one, cache.kind == CacheKind::kFull ? shared : std::min(pages, std::max(shared, sequences)));
     if (cache.kind == CacheKind::kRecurrent && drafts > 0) pages += std::min<int64_t>(sequences, kMostDraftingStates);
     // A window's checkpoints hold different pages of the sequences, so there can be no more of them than of those.
     const int64_t whole = options.cache_tokens ? shared : parallel * int64_t{ceil_div(context, kPageTokens)};
     int64_t spare = checkpoints * checkpoint_pages(cache, context);
-    if (cache.kind == CacheKind::kSlidingWindow) spare = std::min(spare, std::max<int64_t>(whole - pages, 0) + checkpoints);
+    if (cache.kind == CacheKind::kSlidingWindow)
+      spare = std::min(spare, std::max<int64_t>(whole - pages, 0) + checkpoints);
     program.pages.push_back(static_cast<int>(pages + spare));
   }
 }

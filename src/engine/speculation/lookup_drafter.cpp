@@ -29,17 +29,19 @@ class History {
   void read(const Sequence& sequence) {
     const std::vector<Token>& tokens = sequence.tokens;
     for (auto last = static_cast<int>(earlier_.size()); last < sequence.length(); ++last) {
-      if (matched_ > 0) tallies_[grade_of(matched_)].add(tokens[source_] == tokens[last]);
+      if (matched_ > 0) score(grade_of(matched_), tokens[source_] == tokens[last]);
       earlier_.push_back(last == 0 ? 0 : std::exchange(latest_[hash(tokens[last - 1], tokens[last])], last));
       if (last >= sequence.prompt_length - 1) match(tokens, last);
     }
   }
 
   std::vector<float> chances(int most) const {
+    // Where short matches lead nowhere, longer ones that have not come up yet are not likely to either.
+    const float luck = std::min(overall_.rate(kGrades[0].prior) / kGrades[0].prior, 1.0F);
     std::vector<float> chances;
     for (int length = matched_; matched_ > 0 && length < matched_ + most; ++length) {
       const size_t grade = grade_of(length);
-      chances.push_back(tallies_[grade].rate(kGrades[grade].prior));
+      chances.push_back(tallies_[grade].rate(kGrades[grade].prior * luck));
     }
     return chances;
   }
@@ -56,6 +58,11 @@ class History {
   static size_t hash(Token first, Token second) {
     return ((uint64_t{static_cast<uint32_t>(first)} << 32 | static_cast<uint32_t>(second)) * 0x9e3779b97f4a7c15) >>
            (64 - kHashBits);
+  }
+
+  void score(size_t grade, bool right) {
+    tallies_[grade].add(right);
+    overall_.add(right);
   }
 
   // A match that goes on is kept, and else the latest of the longest wins.
@@ -83,6 +90,7 @@ class History {
   int matched_ = 0;           // how many of the last tokens also come just before `source_`
   int source_ = 0;
   std::array<Tally, kGrades.size()> tallies_;
+  Tally overall_;
 };
 
 class LookupDrafter final : public Drafter {

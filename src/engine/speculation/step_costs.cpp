@@ -1,6 +1,7 @@
 #include "engine/speculation/step_costs.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 
 namespace ridge::engine {
@@ -9,6 +10,8 @@ namespace {
 constexpr int64_t kSamples = 7;
 constexpr int64_t kLeastSamples = 3;
 constexpr int kMostStepsWithoutPlain = 48;
+// In plain steps. It keeps a busy server to a few shapes, where each would have to be warmed up.
+constexpr double kColdShape = 0.1;
 
 }  // namespace
 
@@ -25,10 +28,28 @@ double StepCosts::expected_excess(int sequences, int rows) const {
   return options_.expected[rows - 1] / options_.expected[sequences - 1] - 1;
 }
 
+// Between two measured shapes it follows the cost model. Past the last it is no more hopeful than that, since the first
+// few rows may have been free only because the arithmetic was idle.
+double StepCosts::warm_ratio(int sequences, int rows) const {
+  double known = 1, known_excess = 0;
+  const double excess = expected_excess(sequences, rows);
+  for (auto shape = shapes_.lower_bound({sequences, 0}); shape != shapes_.end() && shape->first.first == sequences;
+       ++shape) {
+    const std::optional<double> measured = shape->second.ratio.value();
+    if (!measured) continue;
+    const double its_excess = expected_excess(sequences, shape->first.second);
+    if (its_excess >= excess) return std::lerp(known, *measured, (excess - known_excess) / (its_excess - known_excess));
+    known = *measured;
+    known_excess = its_excess;
+  }
+  return known + (excess - known_excess) * (known_excess > 0 ? std::max((known - 1) / known_excess, 1.0) : 1);
+}
+
 double StepCosts::ratio(int sequences, int rows) const {
+  if (rows == sequences) return 1;
   const auto shape = shapes_.find({sequences, rows});
-  const double expected = 1 + scale_.value().value_or(1) * expected_excess(sequences, rows);
-  return shape == shapes_.end() ? expected : shape->second.ratio.value().value_or(expected);
+  const bool is_cold = (shape == shapes_.end() ? 0 : shape->second.seen) < options_.warm_ups;
+  return warm_ratio(sequences, rows) + (is_cold ? kColdShape : 0);
 }
 
 bool StepCosts::is_like_plain(int sequences, int64_t depth) const {
@@ -49,7 +70,6 @@ void StepCosts::record(int sequences, int rows, int64_t depth, double seconds) {
     plain_depth_ = depth;
     steps_since_plain_ = 0;
     if (++plain_steps_in_a_row_ != kStepsToForgetCosts) return;
-    scale_ = {};
     for (auto& [key, shape] : shapes_) shape.ratio = {};
     return;
   }
@@ -59,9 +79,7 @@ void StepCosts::record(int sequences, int rows, int64_t depth, double seconds) {
   Shape& shape = shapes_[{sequences, rows}];
   shape.seen = std::min(shape.seen, options_.warm_ups) + 1;
   if (!plain || *plain <= 0 || shape.seen <= options_.warm_ups) return;
-  const double ratio = std::max(seconds / *plain, 1.0);
-  shape.ratio.add(ratio);
-  scale_.add((ratio - 1) / expected_excess(sequences, rows));
+  shape.ratio.add(std::max(seconds / *plain, 1.0));
 }
 
 }  // namespace ridge::engine

@@ -50,6 +50,7 @@ class StepCosts {
   };
 
   double expected_excess(int sequences, int rows) const;
+  double warm_ratio(int sequences, int rows) const;
   bool is_like_plain(int sequences, int64_t depth) const;
 
   Options options_;
@@ -58,8 +59,7 @@ class StepCosts {
   int64_t plain_depth_ = 0;
   int steps_since_plain_ = 0;
   int64_t plain_steps_in_a_row_ = 0;
-  RecentMedian scale_;  // of the expected excess over a plain step, for shapes that have not been measured
-  std::map<std::pair<int, int>, Shape> shapes_;
+  std::map<std::pair<int, int>, Shape> shapes_;  // by sequences and rows
 };
 
 }  // namespace ridge::engine
