@@ -6,6 +6,9 @@ import re
 import pytest
 import test_embed
 import test_lora
+from synthetic_models import write_synthetic
+from test_speculation import ALWAYS
+from test_speculation import reply as reply_and_drafts
 from tiny_model import random_weights, write_model
 
 H100 = "virtual:h100-sxm"
@@ -93,3 +96,11 @@ def test_the_minilm_models_embed_and_rank_as_sentence_transformers_does(ridge):
     test_embed.assert_agree(test_embed.embed(ridge, minilm, *arguments), test_embed.MINILM[:2])
     got = test_embed.rank(ridge, test_embed.downloaded(ridge, "hf:cross-encoder/ms-marco-MiniLM-L6-v2"), *arguments)
     assert got == pytest.approx(test_embed.RECORDED["minilm_scores"][:2], abs=1e-2)
+
+
+@pytest.mark.parametrize(("name", "source"), [("qwen3.5-35b-a3b", "mtp"), ("gemma4-e4b", "ngram")])
+def test_drafts_change_no_bit_of_a_deterministic_reply(ridge, tmp_path, name, source):
+    model = write_synthetic(tmp_path / "m.gguf", name, head=source == "mtp", layers=4)
+    expected, _ = reply_and_drafts(ridge, model, "--draft", "none", device=H100, tokens=5)
+    actual, drafts = reply_and_drafts(ridge, model, "--draft", source, *ALWAYS, device=H100, tokens=5)
+    assert actual == expected and drafts["drafted"] > 0

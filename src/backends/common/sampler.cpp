@@ -81,6 +81,15 @@ double log_sum_exp(std::span<const float> logits, float largest) {
   return largest + std::log(sum_of_exps(logits, largest, 1, [](size_t, Floats) {}));
 }
 
+// At most the `count`th largest logit: that many runs of them each have one that is as large.
+float floor_of_largest(std::span<const float> logits, int count, std::vector<float>& peaks) {
+  constexpr size_t kRun = 64;
+  peaks.clear();
+  for (; logits.size() >= kRun; logits = logits.subspan(kRun)) peaks.push_back(largest_of(logits.first(kRun)));
+  std::ranges::nth_element(peaks, peaks.begin() + count - 1, std::greater<>());
+  return peaks[count - 1];
+}
+
 double fill_weights(std::span<const float> logits, float largest, float scale, std::vector<float>& weights) {
   if (weights.size() < logits.size() + kLanes) weights.resize(logits.size() + kLanes);
   return sum_of_exps(logits, largest, scale,
@@ -127,6 +136,11 @@ Sampled Sampler::sample(std::span<const float> logits, const Output& output) {
 int32_t Sampler::draw_token(std::span<const float> logits, float largest, const Output& output) {
   const Sampling& sampling = output.sampling;
   filtered_ = false;
+  constexpr int kLogitsPerKept = 128;  // from which a first, rough cut pays
+  if (sampling.top_k > 0 && sampling.top_k < std::ssize(logits) / kLogitsPerKept) {
+    const float floor = floor_of_largest(logits, sampling.top_k, weights_);
+    logits = keep(logits, std::max(floor, std::numeric_limits<float>::lowest()));
+  }
   if (sampling.top_k > 0 && sampling.top_k < std::ssize(logits)) {
     logits = keep(logits, threshold(logits, largest, sampling.top_k, [](size_t) { return 1.0F; }));
   }

@@ -22,7 +22,8 @@ constexpr int kHeadContext = 8192;
 constexpr int kMemoryPerDraftCacheByte = 16;
 
 // What a row adds to a plain step, until steps have been timed.
-constexpr double kGpuRowCost = 0.04;
+constexpr double kGpuRowCost = 0.03;
+constexpr double kGpuBatchCost = 0.12;  // for leaving the kernels that serve a single row
 constexpr double kHostRowCost = 0.2;
 constexpr double kGpuPromptRowCost = 0.01;
 constexpr double kHostPromptRowCost = 0.12;
@@ -129,7 +130,8 @@ std::unique_ptr<Speculator> make_speculator(std::unique_ptr<Drafter> drafter, co
   // More rows read more of a mixture's experts.
   const double plain_bytes = step_bytes(model.graph, 1), row = on_gpu ? kGpuRowCost : kHostRowCost;
   for (int rows = 1; rows <= std::min(limits.max_outputs, kMostRows); ++rows) {
-    own.costs.expected.push_back(step_bytes(model.graph, rows) / plain_bytes + row * (rows - 1));
+    const double batch = on_gpu && rows > 1 ? kGpuBatchCost : 0;
+    own.costs.expected.push_back(step_bytes(model.graph, rows) / plain_bytes + batch + row * (rows - 1));
   }
   return std::make_unique<Speculator>(std::move(drafter), std::move(own));
 }
