@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "cli/model_argument.h"
 #include "cli/quantities.h"
+#include "engine/speculation/setup.h"
 
 namespace ridge::cli {
 namespace {
@@ -24,7 +25,8 @@ bool DraftArguments::needs_model() const {
   return source_ && !is_lookup(*source_) && !equal_ignoring_case(*source_, "none");
 }
 
-void DraftArguments::apply(engine::LoadOptions& options) const {
+void DraftArguments::apply(engine::LoadOptions& options, bool repeatable) const {
+  if (repeatable) options.backend.disabled.emplace(engine::kTimedDrafts.name);
   const std::string source = source_.value_or("ngram");
   if (source.empty()) throw UsageError("--draft is empty; it takes ngram, mtp, none or a model");
   options.draft_tokens = in_range("--draft-max", most_.value_or(engine::kMaxDraftTokens), 0, engine::kMaxDraftTokens);

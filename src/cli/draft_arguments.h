@@ -16,8 +16,9 @@ class DraftArguments {
   bool is_given() const { return source_ || most_; }
   // Whether the drafts come from a second model or a head, and so are for one particular model.
   bool needs_model() const;
-  // Downloads a draft model if need be. Throws UsageError for a value out of range.
-  void apply(engine::LoadOptions& options) const;
+  // Downloads a draft model if need be. Throws UsageError for a value out of range. `repeatable` is for a reply that
+  // its seed has to repeat.
+  void apply(engine::LoadOptions& options, bool repeatable = false) const;
 
  private:
   std::optional<std::string> source_;

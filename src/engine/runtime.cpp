@@ -32,7 +32,7 @@ void check_options(const LoadOptions& options) {
 
 void check_levers(const std::vector<backends::OpenedDevice>& devices, const backends::LeverSet& disabled) {
   std::vector<backends::Lever> levers(kEngineLevers.begin(), kEngineLevers.end());
-  levers.push_back(kAdaptiveDrafts);
+  levers.insert(levers.end(), {kAdaptiveDrafts, kTimedDrafts});
   for (const auto& device : devices) std::ranges::copy(device.backend->levers(), std::back_inserter(levers));
   for (const std::string& name : disabled) {
     if (std::ranges::count(levers, name, &backends::Lever::name) != 0) continue;
@@ -95,8 +95,9 @@ Runtime::Runtime(models::Model model, const LoadOptions& options)
   engine_ = std::make_unique<Engine>(*program_, Engine::Options{model_.graph.caches, placement_.options,
                                                                 model_.vocabulary, options.hidden_states, pipelined_});
   if (!drafter) return;
-  const bool on_gpu = devices_.size() == 1 && devices_[0].is_gpu && host == nullptr;
-  engine_->speculate(make_speculator(std::move(drafter), model_, placement_.options, on_gpu, options));
+  const GpuShare part = devices_.size() == 1 && host == nullptr ? GpuShare::kWhole : GpuShare::kPart;
+  engine_->speculate(make_speculator(std::move(drafter), model_, placement_.options,
+                                     devices_[0].is_gpu ? part : GpuShare::kNone, options));
 }
 
 void Runtime::open_devices(const LoadOptions& options) {
@@ -140,7 +141,9 @@ std::string Runtime::fingerprint() const {
     for (const float frequency : attention->rope->frequencies) text += fmt::format("|{}", frequency);
     break;
   }
-  for (const std::string& lever : disabled_) text += "|" + lever;
+  for (const std::string& lever : disabled_) {
+    if (lever != kAdaptiveDrafts.name && lever != kTimedDrafts.name) text += "|" + lever;
+  }
   return text;
 }
 

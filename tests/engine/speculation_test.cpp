@@ -39,6 +39,17 @@ TEST(Speculation, StopsDraftingWhereRowsTurnOutDear) {
   EXPECT_GT(1000 / rig.seconds(0.7), 0.98);
 }
 
+TEST(StepCosts, FollowTheClockUnlessToldNotTo) {
+  for (const bool timed : {true, false}) {
+    StepCosts costs({.expected = {10, 11, 12, 13, 14}, .timed = timed});
+    for (int round = 0; round < 6; ++round) costs.record(1, 1, 100, 2);
+    for (const double seconds : {3.2, 90.0, 3.2}) costs.record(1, 3, 100, seconds);
+    EXPECT_NEAR(costs.ratio(1, 3), timed ? 1.6 : 1.2, 1e-9);
+    EXPECT_NEAR(costs.ratio(1, 2), timed ? 1.3 : 1.1, 1e-9);
+    EXPECT_NEAR(costs.ratio(1, 5), timed ? 2.2 : 1.4, 1e-9);
+  }
+}
+
 TEST(Speculation, LookupKeepsThePipelineFullWhileNothingRepeats) {
   Rig rig({kFull}, kOneUser, 0);
   rig.speculate(make_lookup_drafter());

@@ -117,14 +117,16 @@ std::unique_ptr<Drafter> load_drafter(models::Model& model, const backends::Open
 }
 
 std::unique_ptr<Speculator> make_speculator(std::unique_ptr<Drafter> drafter, const models::Model& model,
-                                            const backends::ProgramOptions& limits, bool on_gpu,
+                                            const backends::ProgramOptions& limits, GpuShare gpu,
                                             const LoadOptions& options) {
   constexpr int kMostRows = 128;
+  const bool on_gpu = gpu == GpuShare::kWhole;
+  const bool timed = options.enabled(kTimedDrafts) || options.deterministic || gpu == GpuShare::kNone;
   Speculator::Options own{
       .max_drafts = options.draft_tokens,
       .adaptive = options.enabled(kAdaptiveDrafts),
       .max_sequences = limits.max_spans,
-      .costs = {.warm_ups = on_gpu ? kGpuWarmUps : 0},
+      .costs = {.warm_ups = on_gpu ? kGpuWarmUps : 0, .timed = timed},
       .prompt_row = on_gpu ? kGpuPromptRowCost : kHostPromptRowCost,
       .recurrent = std::ranges::count(model.graph.caches, graph::CacheKind::kRecurrent, &graph::Cache::kind) != 0};
   // More rows read more of a mixture's experts.

@@ -114,7 +114,7 @@ void Speculator::time_step(const Batch& batch, std::span<Sequence* const> decode
   steps_without_drafts_ = longest_draft_ > 0 ? 0 : steps_without_drafts_ + 1;
   if (steps_without_drafts_ == kStepsToForgetCosts) draft_cost_ = {};
   if (rows == count || plain_seconds_ <= 0) return;
-  if (longest_draft_ > 0 && ++drafting_rounds_ > options_.costs.warm_ups) {
+  if (options_.costs.timed && longest_draft_ > 0 && ++drafting_rounds_ > options_.costs.warm_ups) {
     draft_cost_.add(drafting_seconds_ / longest_draft_ / plain_seconds_);
   }
   for (Sequence* sequence : decoders) {

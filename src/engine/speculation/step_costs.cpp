@@ -78,7 +78,7 @@ void StepCosts::record(int sequences, int rows, int64_t depth, double seconds) {
   plain_steps_in_a_row_ = 0;
   Shape& shape = shapes_[{sequences, rows}];
   shape.seen = std::min(shape.seen, options_.warm_ups) + 1;
-  if (!plain || *plain <= 0 || shape.seen <= options_.warm_ups) return;
+  if (!options_.timed || !plain || *plain <= 0 || shape.seen <= options_.warm_ups) return;
   shape.ratio.add(std::max(seconds / *plain, 1.0));
 }
 

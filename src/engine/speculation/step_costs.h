@@ -32,7 +32,8 @@ class StepCosts {
   struct Options {
     // expected[rows - 1] is the cost of a step with that many rows, in any unit. It ascends.
     std::vector<double> expected;
-    int warm_ups = 0;  // steps of each shape that are slower than the rest will be
+    int warm_ups = 0;   // steps of each shape that are slower than the rest will be
+    bool timed = true;  // if not, ratios stay as expected, so that the same requests always get the same drafts
   };
 
   explicit StepCosts(Options options) : options_(std::move(options)) {}
