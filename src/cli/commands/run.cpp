@@ -216,7 +216,7 @@ class RunCommand final : public Command {
   engine::LoadOptions load_options() const {
     engine::LoadOptions options = engine_.options();
     // Drafts depend on timing, and would give two dumps different steps.
-    if (!dump_folder_ || draft_.is_given()) draft_.apply(options);
+    if (!dump_folder_ || draft_.is_given()) draft_.apply(options, seed_.has_value());
     if (!dump_folder_) return options;
     options.observer = perf::dump_into(*dump_folder_);
     if (options.batch_rows == 0) options.batch_rows = kDumpBatchRows;
