@@ -66,7 +66,9 @@ inline std::vector<Configuration> configurations() {
       {"grouped_tokens=128,grouped_stages=2,grouped_slots=2", {"/alike/"}, 2},
 
       {"decode_chunks_per_split=1,decode_blocks_per_sm=4", {"attention/ragged/", "/head-256/", "attention/depth-"}},
-      {"decode_chunks_per_split=1,decode_blend_kb=0", {"depth-256/", "depth-832/", "drafts/head-64/group-3/"}},
+      {"decode_chunks_per_split=1,ordered_chunks_per_split=1,decode_blend_kb=0",
+       {"depth-256/", "depth-832/", "drafts/head-64/group-3/"}},
+      {"decode_min_queries=16", {"attention/ragged/head-128", "-latent", "drafts/head-64/group-3/"}},
       {"split-kv=0,decode_warps=3", {"attention/depth-"}},
       {"decode-attention=0,prefill_warps=4,prefill_stages=2", {"attention/ragged/", "stale-nan/", "depth-1088/"}},
   };

@@ -247,6 +247,8 @@ void add_attention_variant_cases(std::vector<Case>& cases, Size size) {
                  {.group = 2, .norms = true, .keys_as_values = true},
                  {.head_dim = 512, .group = 2, .kv_heads = 1, .norms = true, .keys_as_values = true},
                  {.group = 20, .kv_heads = 1},
+                 {.head_dim = 128, .gated = true, .projected = true},
+                 {.head_dim = 512, .kv_heads = 1, .projected = true},
                  latent(18),
                  {.head_dim = 48, .group = 4, .kv_heads = 1, .norms = true, .first_column = 32, .latent_values = 32},
                  {.group = 2, .norms = true, .borrower = kTokens},

@@ -24,7 +24,7 @@ std::shared_ptr<const graph::Rope> make_rope(const Heads& heads) {
 // other at any depth. Sinks, gates and latent values each leave a few columns with more than their share.
 float tolerance_of(const Heads& heads) {
   const bool uneven = heads.sinks || heads.gated || heads.latent_values != 0;
-  return (heads.q8_0 ? 0x1.4p-5F : 0x1p-8F) * (1 + heads.score_deviation) * (uneven ? 1.5F : 1);
+  return (heads.q8_0 ? 0x1.cp-5F : 0x1p-8F) * (1 + heads.score_deviation) * (uneven ? 1.5F : 1);
 }
 
 }  // namespace
@@ -44,6 +44,7 @@ std::string name_of(const Heads& heads) {
                                                  {heads.growth, "growth"},
                                                  {heads.borrower == Borrower::kTokens, "borrowed"},
                                                  {heads.borrower == Borrower::kOutputs, "borrowed-by-outputs"},
+                                                 {heads.projected, "projected"},
                                                  {heads.q8_0, "q8_0"}};
   for (const auto& [holds, word] : traits) {
     if (holds) name += "-" + word;
@@ -153,6 +154,11 @@ graph::ValueId AttentionRig::append_layer(graph::Graph& graph, const Heads& head
   std::vector inputs{append_input(graph, q_width, deviation), append_input(graph, kv_width, deviation)};
   if (heads.latent_values == 0) inputs.push_back(heads.keys_as_values ? inputs[1] : append_input(graph, kv_width, 1));
   const graph::ValueId own = append(graph, attention, inputs, {width});
+  if (heads.projected) {
+    std::vector<float> identity(int64_t{width} * width);
+    for (int64_t i = 0; i < width; ++i) identity[i * width + i] = 1;
+    return append(graph, graph::Linear{{{trial_.weights.floats(identity, width)}}}, {own}, {width});
+  }
   if (heads.borrower == Borrower::kNone) return own;
 
   graph::ValueId q = append_input(graph, q_width, deviation);

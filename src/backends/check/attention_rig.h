@@ -32,6 +32,7 @@ struct Heads {
   bool causal = true;
   bool q8_0 = false;
   Borrower borrower = Borrower::kNone;
+  bool projected = false;  // by the identity, since a backend may hand its result straight to a matrix product
 
   int value_dim() const { return latent_values != 0 ? latent_values : head_dim; }
 };

@@ -60,12 +60,15 @@ struct DecodeShape {
 void spread_short_tiles(const CardLimits& card, const Tuning& tuning, const TileCounts& tiles, const DecodeShape& shape,
                         int card_blocks, bool ordered, AttentionParams& params) {
   params.tile_rows = tiles.short_tile_rows;
-  params.chunks_per_split = ceil_div(tuning.decode_chunks_per_split, decode_team_warps(shape.head));
+  const int narrow_chunks = ordered ? tuning.ordered_chunks_per_split : tuning.decode_chunks_per_split;
+  params.chunks_per_split = ceil_div(narrow_chunks, decode_team_warps(shape.head));
   const int chunks = std::min(tiles.short_chunks, params.window / kChunkKeys + 3);
   // An ordered row is split as it would be alone, and the workspace has room for that.
   const int lone_jobs = params.kv_heads * ceil_div(params.group, shape.most_queries);
   const int lone_splits = std::min(card.sm_count / lone_jobs, kOrderedSplitHeads / params.heads);
-  const int wanted = tuning.split_kv ? ceil_div(chunks, params.chunks_per_split) : 1;
+  // Blending two splits takes longer than the second one would.
+  const bool splits = tuning.split_kv && (ordered || chunks > 2 * params.chunks_per_split);
+  const int wanted = splits ? ceil_div(chunks, params.chunks_per_split) : 1;
 
   const int queries = params.tile_rows * params.group;
   const auto jobs = [&](int blocks) { return tiles.short_tiles * blocks * params.kv_heads; };
@@ -84,7 +87,9 @@ void spread_short_tiles(const CardLimits& card, const Tuning& tuning, const Tile
       ordered ? lone_splits * std::min(params.group, kWarpQueries) : params.splits * params.block_queries;
   params.blends_later = params.splits > 1 && blended * params.value_dim * 4 > tuning.decode_blend_kb << 10;
   params.shares_keys = params.tile_blocks > 1 || tiles.short_span_rows > params.tile_rows;
-  params.looks_ahead = shape.teams * kChunkKeys / 8 * params.key_group_bytes < tuning.decode_flight_kb << 10;
+  const int64_t bytes =
+      int64_t{tiles.short_tiles} * params.kv_heads * chunks * (kChunkKeys / 8) * params.key_group_bytes;
+  params.early_rounds = bytes <= tuning.decode_early_kb << 10 ? 1 : 0;
 }
 
 // Gives the launch one block with half of each SM, if it has no more blocks than that. See paces().
@@ -147,7 +152,7 @@ AttentionParams Planner::attention_params(const graph::Attention& attention, con
                   source(kKeyHead, attention.key_norm, cache.head_dim),
                   source(kValueHead, attention.value_norm, cache.head_dim)},
       .output = address_of(node.outputs[0]),
-      .staged = stage_directly(node.outputs[0]),
+      .staged = cache.value_dim() == value_columns(padded_head(cache)) ? stage_directly(node.outputs[0]) : Staged{},
       .sinks = weights_.vector(attention.sinks),
       .frequencies = weights_.vector(rope),
       .pool = workspace_.pool(attention.cache, attention.slot),
@@ -216,11 +221,13 @@ void Planner::add(const graph::Attention& attention, const graph::Node& node) {
 }
 
 void Planner::add_rotate_store(AttentionParams params, int head, bool with_queries) {
-  constexpr int kWarps = kRowThreads / kWarpLanes, kWarpsThatFillAnSm = 32;
-  const int groups = params.row_count * params.kv_heads;
-  const int heads = (with_queries ? params.group : 0) + (params.borrows != 0 ? 0 : stored_heads(head));
-  params.store_warps = std::clamp(card_.limits().sm_count * kWarpsThatFillAnSm / groups, 1, heads);
-  launch("attend_store", fmt::format("rotate_store_{}", head), grid_of(ceil_div(groups * params.store_warps, kWarps)),
+  constexpr int kWarps = kRowThreads / kWarpLanes;
+  const int rows = params.row_count;
+  const int heads =
+      (with_queries ? params.heads : 0) + (params.borrows != 0 ? 0 : stored_heads(head) * params.kv_heads);
+  params.store_run = std::clamp(rows * heads / (card_.limits().sm_count * 2 * kWarps), 1, tuning_.store_run);
+  params.store_warps = ceil_div(heads, params.store_run);
+  launch("attend_store", fmt::format("rotate_store_{}", head), grid_of(ceil_div(rows * params.store_warps, kWarps)),
          kRowThreads, params, kWarps * 2 * head);
 }
 

@@ -30,7 +30,7 @@ Tuning adjust_ordered(Tuning tuning) {
 // Every ordered row has all its splits, so blocks for splits that no row needs would soon outnumber the SMs.
 Tiling ordered_tiling(const CardLimits& card, const Tuning& tuning, const graph::Graph& graph) {
   Tiling tiling = choose_tiling(card, tuning, graph);
-  tiling.chunk_unit = tuning.decode_chunks_per_split;
+  tiling.chunk_unit = tuning.ordered_chunks_per_split;
   tiling.ordered = true;
   return tiling;
 }

@@ -74,7 +74,9 @@ constexpr Number kNumbers[] = {
     {"decode_rows", &Tuning::decode_rows, 1, 128},
     {"decode_min_queries", &Tuning::decode_min_queries, 1, 16},
     {"decode_blend_kb", &Tuning::decode_blend_kb, 0, kAnyKb},
-    {"decode_flight_kb", &Tuning::decode_flight_kb, 0, kAnyKb},
+    {"decode_early_kb", &Tuning::decode_early_kb, 0, kAnyKb},
+    {"ordered_chunks_per_split", &Tuning::ordered_chunks_per_split, 1, 1024},
+    {"store_run", &Tuning::store_run, 1, 64},
 
     {"prefill_warps", &Tuning::prefill_warps, 4, 12},
     {"delta_recurrent_rows", &Tuning::delta_recurrent_rows, 1, 1 << 20},

@@ -228,7 +228,7 @@ class Coster : CostTerms {
 
   double rotated_heads(const KernelLaunch& launch) const {
     const auto params = parameters_of<AttentionParams>(launch);
-    const double heads = ceil_div(params.group + 2, params.store_warps);
+    const double heads = params.store_run;
     return heads * ceil_div(blocks_of(launch) * warps_of(launch), sms_ * step.card.sm.max_warps);
   }
 

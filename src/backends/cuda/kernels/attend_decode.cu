@@ -47,6 +47,7 @@ class DecodeBlock {
     sync();
     keys_ = chunk_at(chunk_);
     if (!awaits_keys()) fetch();
+    if (member() == 0) ask_for_later_chunks();
     if (p_.sinks != nullptr && warp_ == 0) {
       prefetch_to_l2(reinterpret_cast<const char*>(p_.sinks), (p_.heads + 3) / 4 * 16);
     }
@@ -125,6 +126,16 @@ class DecodeBlock {
     if (keys_ == nullptr) return;
     barrier().copy(p_.packed ? packed_slot() : slot(team()), keys_, pool_chunk_bytes(),
                    p_.shares_keys ? Reuse::kShared : Reuse::kOnce, team_thread(), kTeamThreads);
+  }
+
+  // Once q exists, the next kernel's weights fill the queue to memory.
+  RIDGE_INLINE void ask_for_later_chunks() const {
+#pragma unroll 1
+    for (int round = 1; round <= p_.early_rounds; ++round) {
+      const char* keys = chunk_at(chunk_ + round * teams());
+      if (keys == nullptr) return;
+      prefetch_to_l2(keys, pool_chunk_bytes());
+    }
   }
 
   // Takes zeros for the keys of this step, which another block may be storing.
@@ -209,9 +220,6 @@ class DecodeBlock {
     for (int phase = 0; keys_ != nullptr; phase ^= 1) {
       const int first_key = chunk_ * kChunkKeys;
       char* next = chunk_at(chunk_ + teams());
-      if (p_.looks_ahead && member() == 0) {
-        if (const char* later = chunk_at(chunk_ + 2 * teams())) prefetch_to_l2(later, pool_chunk_bytes());
-      }
       if (completes_chunk()) {
         complete_chunk();
       } else {
@@ -231,9 +239,15 @@ class DecodeBlock {
       running.weigh(scores, p_.scale_log2, weights);
       const char* values = slot(team()) + kValueOffset<kHead> + member() * kColumns / 64 * kAtomBytes;
       warp_multiply<RowsAre::kTerms, kKeyGroupBytes<kHead>>(running.values, weights, values);
-      release();
-      if (!p_.packed) fetch();
+      if (keys_ == nullptr) break;
+      if (p_.packed) {
+        sync();
+      } else {
+        release();
+        fetch();
+      }
     }
+    sync();
     leave_sums(running);
   }
 
@@ -273,11 +287,9 @@ class DecodeBlock {
       if (e.splits == 1) output.prepare();
       const int query = item / kQuads;
       Blend blend;
-#pragma unroll
-      for (int team = 0; team < kDecodeWarps / kTeamWarps; ++team) {
-        if (team >= e.busy_teams) break;
-        blend.add(read<float4>(slot(team), sums_offset(query, item % kQuads)), read<float2>(totals(team), 8 * query));
-      }
+      blend.add<kDecodeWarps / kTeamWarps>(e.busy_teams, [&](int team) {
+        return Term{read<float4>(slot(team), sums_offset(query, item % kQuads)), read<float2>(totals(team), 8 * query)};
+      });
       e.splits == 1 ? output.store(blend) : output.store_partial(e.split, blend);
     }
   }
@@ -296,7 +308,7 @@ class DecodeBlock {
       OutputQuad output = output_quad(e, item);
       if (output.is_padding()) continue;
       output.prepare();
-      output.store(output.blend_partials(0, 1, e.splits));
+      output.store(output.blend_partials<1>(0, e.splits));
     }
   }
 
@@ -343,17 +355,16 @@ extern "C" __global__ void __launch_bounds__(kDecodeWarps* kWarpLanes, 2)
     Blend blend;
     if (!output.is_padding()) {
       if (warp == 0) output.prepare();
-      blend = output.blend_partials(warp, kDecodeWarps, splits);
+      blend = output.blend_partials<kDecodeWarps>(warp, splits);
     }
     at<float4>(shared_memory, 16 * threadIdx.x) = blend.values;
     if (lane == 0) at<float2>(shared_memory, kTotalsOffset + 8 * warp) = {blend.peak, blend.mass};
     __syncthreads();
     if (warp == 0 && !output.is_padding()) {
-#pragma unroll
-      for (int other = 1; other < kDecodeWarps; ++other) {
-        blend.add(read<float4>(shared_memory, 16 * (other * kWarpLanes + lane)),
-                  read<float2>(shared_memory, kTotalsOffset + 8 * other));
-      }
+      blend.add<kDecodeWarps - 1>(kDecodeWarps - 1, [&](int other) {
+        return Term{read<float4>(shared_memory, 16 * ((other + 1) * kWarpLanes + lane)),
+                    read<float2>(shared_memory, kTotalsOffset + 8 * (other + 1))};
+      });
       output.store(blend);
     }
     __syncthreads();

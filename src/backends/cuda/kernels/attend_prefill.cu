@@ -151,13 +151,34 @@ class PrefillBlock {
       if (p_.sinks != nullptr) mass += exp2_fast(fmaf(__ldg(p_.sinks + place.head), kLog2E, -running.peak[i]));
       const float factor = __frcp_rn(mass);
       if (!kLatent && p_.gated) gate(running.values, i, gates_of(p_, row, place.head), first_column);
+      const auto pair = [&](int column) {
+        const Sums& v = running.values[column / 8];
+        return float2{v[2 * i] * factor, v[2 * i + 1] * factor};
+      };
+      if (p_.staged.data != nullptr) {
+        store_staged(row, place.head, first_column, pair);
+        continue;
+      }
+      float* to = plain_output(p_, row, place.head, first_column);
 #pragma unroll
-      for (int columns = 0; columns < kColumns / 8; ++columns) {
-        const Sums& v = running.values[columns];
-        const int column = first_column + 8 * columns;
-        if (column < p_.value_dim) {
-          store_output_pair(p_, row, place.head, column, v[2 * i] * factor, v[2 * i + 1] * factor);
-        }
+      for (int column = 0; column < kColumns; column += 8) {
+        if (first_column + column < p_.value_dim) *reinterpret_cast<float2*>(to + column) = pair(column);
+      }
+    }
+  }
+
+  // For heads with no padding. Pairs that are 32 columns apart lie side by side in a staged slice.
+  template <class PairAt>
+  RIDGE_INLINE void store_staged(int row, int head, int first_column, PairAt pair_at) const {
+    const auto halves = [&](int column) { return pack_halves(pair_at(column).x, pair_at(column).y); };
+#pragma unroll
+    for (int unit = 0; unit < (kColumns + kSliceColumns - 1) / kSliceColumns * 4; ++unit) {
+      const int column = unit / 4 * kSliceColumns + unit % 4 * 8;
+      uint32_t* to = staged_output(p_, row, head, first_column + column);
+      if constexpr (kColumns < kSliceColumns) {
+        *reinterpret_cast<uint2*>(to) = {halves(column), halves(column + 32)};
+      } else {
+        *reinterpret_cast<uint4*>(to) = {halves(column), halves(column + 32), halves(column + 64), halves(column + 96)};
       }
     }
   }

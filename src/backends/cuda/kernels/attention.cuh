@@ -92,15 +92,13 @@ RIDGE_INLINE const float* gates_of(const AttentionParams& p, int row, int head) 
   return q.values + int64_t{row} * q.row_stride + head * q.head_stride + p.head_dim;
 }
 
-// `column` is even, and below value_dim.
-RIDGE_INLINE void store_output_pair(const AttentionParams& p, int row, int head, int column, float first,
-                                    float second) {
-  column += head * p.value_dim;
-  if (p.staged.data != nullptr) {
-    staged_pair(p.staged, row, column) = pack_halves(first, second);
-  } else {
-    *reinterpret_cast<float2*>(p.output + int64_t{row} * p.output_stride + column) = {first, second};
-  }
+// `column` is even, and below value_dim. The masks tell the compiler that nothing is negative.
+RIDGE_INLINE uint32_t* staged_output(const AttentionParams& p, int row, int head, int column) {
+  return &staged_pair(p.staged, row & INT32_MAX, (head * p.value_dim + column) & INT32_MAX);
+}
+
+RIDGE_INLINE float* plain_output(const AttentionParams& p, int row, int head, int column) {
+  return p.output + int64_t{row} * p.output_stride + head * p.value_dim + column;
 }
 
 // Softmax over keys that come a tile at a time, for a warp's 16 queries. A lane has rows g and g + 8. A tile whose

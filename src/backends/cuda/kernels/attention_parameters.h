@@ -109,7 +109,7 @@ struct AttentionParams {
   int32_t fused;  // whether attend_decode stores its rows' keys and values; if not, they are stored before it
 
   int32_t block_queries, tile_blocks;  // a tile's queries of one KV head go to so many blocks
-  int32_t store_warps;                 // rotate_store: that share the heads of one row and KV head
+  int32_t store_warps, store_run;      // rotate_store: the warps of a row, and the heads of each
   PrefillMemory prefill;
 
   DecodeMemory decode;
@@ -117,7 +117,7 @@ struct AttentionParams {
   int32_t jobs, splits;      // tiles times tile_blocks times KV heads, and the most blocks for each
   int32_t chunks_per_split;  // the fewest that are worth a block of their own
   int32_t shares_keys;       // whether several jobs read the same keys
-  int32_t looks_ahead;       // whether a team asks L2 for the chunk after its next
+  int32_t early_rounds;      // chunks of each team, after its first, that L2 is asked for before q exists
   int32_t blends_later;      // whether blend_splits follows
 };
 

@@ -7,8 +7,8 @@
 // out, so that all kernels give a key the same bits.
 namespace ridge::backends::cuda {
 
-// Blocks of 8 warps that an SM's registers must hold. Only Hopper, which paces, needs two for the widest heads.
-RIDGE_ANYWHERE constexpr int rotating_blocks(int head) { return RIDGE_HOPPER || head <= 256 ? 2 : 1; }
+// Blocks of 8 warps that an SM's registers must hold. Only Hopper, which paces, needs two for wide heads.
+RIDGE_ANYWHERE constexpr int rotating_blocks(int head) { return RIDGE_HOPPER || head <= 128 ? 2 : 1; }
 
 struct HeadTask {
   HeadRole role;
@@ -138,25 +138,30 @@ RIDGE_INLINE void rotate_heads(const AttentionParams& p, int first, int step, in
   HeadTask task = work.task(first < end ? first : 0);
   rotation.prepare(task);
   const float* inputs[kInFlight];
+  const auto find_inputs = [&](int index) {
 #pragma unroll
-  for (int i = 0; i < kInFlight; ++i) inputs[i] = input(first + i * step);
+    for (int i = 0; i < kInFlight; ++i) inputs[i] = input(index + i * step);
+  };
+  find_inputs(first);
 
   wait_for_inputs();
   work.ready();
   if (first >= end) return;
-  typename HeadRotation<kHead>::Values values[kInFlight];
-#pragma unroll
-  for (int i = 0; i < kInFlight; ++i) values[i] = rotation.load(inputs[i]);
 #pragma unroll 1
-  for (int index = first;;) {
-    rotation.apply(values[0], work.place(index));
-    work.finish(index);
-    if ((index += step) >= end) return;
+  for (int index = first;; find_inputs(index)) {
+    typename HeadRotation<kHead>::Values values[kInFlight];
 #pragma unroll
-    for (int i = 1; i < kInFlight; ++i) values[i - 1] = values[i];
-    if (const float* later = input(index + (kInFlight - 1) * step)) values[kInFlight - 1] = rotation.load(later);
-    const HeadTask next = work.task(index);
-    if (next.role != task.role || next.position != task.position) rotation.prepare(task = next);
+    for (int i = 0; i < kInFlight; ++i) values[i] = rotation.load(inputs[i]);
+#pragma unroll 1
+    for (int left = kInFlight; left > 0; --left) {
+      rotation.apply(values[0], work.place(index));
+      work.finish(index);
+      if ((index += step) >= end) return;
+#pragma unroll
+      for (int i = 1; i < kInFlight; ++i) values[i - 1] = values[i];
+      const HeadTask next = work.task(index);
+      if (next.role != task.role || next.position != task.position) rotation.prepare(task = next);
+    }
   }
 }
 

@@ -18,18 +18,35 @@ struct KeySplits {
         count((end - first + share - 1) / share) {}
 };
 
-// A weighted sum of values that can take in another, made under a different peak score.
+// A weighted sum of values, with the peak score under which it was made and the sum of its weights.
+struct Term {
+  float4 values;
+  float2 peak_and_mass;
+};
+
+// Such a sum that can take in others.
 struct Blend {
   float4 values = {};
   float peak = -1e30F;
   float mass = 0;
 
-  RIDGE_INLINE void add(float4 other_values, float2 other_peak_and_mass) {
-    const float top = fmaxf(peak, other_peak_and_mass.x);
-    const float own = exp2_fast(peak - top), other = exp2_fast(other_peak_and_mass.x - top);
-    values = values * own + other_values * other;
-    mass = mass * own + other_peak_and_mass.y * other;
-    peak = top;
+  // Takes in term_at(0) to term_at(count - 1). No load waits for a sum.
+  template <int kMost, class TermAt>
+  RIDGE_INLINE void add(int count, TermAt term_at) {
+    Term terms[kMost];
+    float top = peak;
+#pragma unroll
+    for (int i = 0; i < kMost; ++i) terms[i] = term_at(min(i, count - 1));
+#pragma unroll
+    for (int i = 0; i < kMost; ++i) top = fmaxf(top, terms[i].peak_and_mass.x);
+    const float shrink = exp2_fast(peak - top);
+    values = values * shrink, mass *= shrink, peak = top;
+#pragma unroll
+    for (int i = 0; i < kMost; ++i) {
+      const float weight = i < count ? exp2_fast(terms[i].peak_and_mass.x - top) : 0.F;
+      values = values + terms[i].values * weight;
+      mass += terms[i].peak_and_mass.y * weight;
+    }
   }
 };
 
@@ -53,14 +70,18 @@ class OutputQuad {
   }
 
   RIDGE_INLINE void store(Blend blend) const {
-    if (p_.sinks != nullptr) blend.add({}, {sink_ * kLog2E, 1});
+    if (p_.sinks != nullptr) blend.add<1>(1, [&](int) { return Term{{}, {sink_ * kLog2E, 1}}; });
     float4 v = blend.values * __fdividef(1.F, blend.mass);
     if (p_.gated) {
       v = {times_sigmoid(v.x, gates_.x), times_sigmoid(v.y, gates_.y), times_sigmoid(v.z, gates_.z),
            times_sigmoid(v.w, gates_.w)};
     }
-    store_output_pair(p_, row_, head_, 4 * quad_, v.x, v.y);
-    store_output_pair(p_, row_, head_, 4 * quad_ + 2, v.z, v.w);
+    if (p_.staged.data == nullptr) {
+      *reinterpret_cast<float4*>(plain_output(p_, row_, head_, 4 * quad_)) = v;
+      return;
+    }
+    *staged_output(p_, row_, head_, 4 * quad_) = pack_halves(v.x, v.y);
+    *staged_output(p_, row_, head_, 4 * quad_ + 2) = pack_halves(v.z, v.w);
   }
 
   RIDGE_INLINE void store_partial(int split, const Blend& blend) const {
@@ -69,24 +90,17 @@ class OutputQuad {
     if (quad_ == 0) __stcg(reinterpret_cast<float2*>(to + stride_ - 1), float2{blend.peak, blend.mass});
   }
 
-  // Blends every `step`th split from `first` to `end`, in order.
-  RIDGE_INLINE Blend blend_partials(int first, int step, int end) const {
+  // Blends every kStep-th split from `first` to `end`.
+  template <int kStep>
+  RIDGE_INLINE Blend blend_partials(int first, int end) const {
     constexpr int kAtOnce = RIDGE_HOPPER ? 16 : 8;
     Blend blend;
 #pragma unroll 1
-    for (; first < end; first += kAtOnce * step) {
-      float4 values[kAtOnce];
-      float2 totals[kAtOnce];
-#pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        const float4* from = partials_ + min(first + i * step, end - 1) * stride_;
-        values[i] = __ldcg(from + quad_);
-        totals[i] = __ldcg(reinterpret_cast<const float2*>(from + stride_ - 1));
-      }
-#pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        if (first + i * step < end) blend.add(values[i], totals[i]);
-      }
+    for (; first < end; first += kAtOnce * kStep) {
+      blend.add<kAtOnce>((end - first + kStep - 1) / kStep, [&](int i) {
+        const float4* from = partials_ + (first + i * kStep) * stride_;
+        return Term{__ldcg(from + quad_), __ldcg(reinterpret_cast<const float2*>(from + stride_ - 1))};
+      });
     }
     return blend;
   }
