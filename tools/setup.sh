@@ -13,7 +13,9 @@ readonly BUILD_PACKAGES=(
   ca-certificates cmake g++ make ninja-build libcli11-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev' libedit-dev
   libfmt-dev libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev "$BOOST_PACKAGE"
 )
-readonly TEST_PACKAGES=(ccache mold libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev openssl)
+readonly TEST_PACKAGES=(
+  ccache mold libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev openssl fish mandoc zsh
+)
 readonly LINT_PACKAGES=(clang-format-19 clang-tidy-19 git)
 readonly CUDA_13_DRIVER=580
 

@@ -11,7 +11,7 @@ foreach(source ${command_sources})
 endforeach()
 file(CONFIGURE OUTPUT command_list.inc CONTENT "${command_list}")
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp chat/*.cpp manual/*.cpp)
 add_executable(ridge ${sources} ${command_sources})
 set_target_properties(ridge PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_include_directories(ridge PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

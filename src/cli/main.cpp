@@ -5,14 +5,13 @@
 
 #include "base/error.h"
 #include "cli/dispatch.h"
+#include "cli/manual/declarations.h"
 
 namespace ridge::cli {
 
 #define RIDGE_COMMAND(name) std::unique_ptr<Command> make_##name##_command();
 #include "command_list.inc"
 #undef RIDGE_COMMAND
-
-namespace {
 
 std::vector<NamedCommand> all_commands() {
   std::vector<NamedCommand> commands;
@@ -21,6 +20,8 @@ std::vector<NamedCommand> all_commands() {
 #undef RIDGE_COMMAND
   return commands;
 }
+
+namespace {
 
 int report(const char* message, int status) {
   clear_progress();

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cctype>
-#include <numeric>
 #include <vector>
 
 #include "base/error.h"
+#include "base/spelling.h"
 #include "hardware/extrapolate.h"
 #include "hardware/profile.h"
 
@@ -81,18 +81,6 @@ bool names_a_file(std::string_view text) {
   std::error_code ignored;
   return card_with_id(text) == nullptr &&
          (text.find_first_of("./") != std::string_view::npos || std::filesystem::exists(text, ignored));
-}
-
-size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char c : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      diagonal = std::exchange(row[j], std::min({row[j] + 1, row[j - 1] + 1, diagonal + (c != b[j - 1])}));
-    }
-  }
-  return row.back();
 }
 
 // The ids that contain `wanted`, or else those that the fewest edits reach.

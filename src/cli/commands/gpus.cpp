@@ -59,6 +59,7 @@ class GpusCommand : public Command {
     arguments.summary("List the cards that Ridge knows, and what each delivers");
     arguments.option("CARD", card_, "Show only this card, or the card of this profile");
     arguments.flag("--json", json_, "Print a JSON list");
+    arguments.examples("  ridge gpus\n  ridge gpus h100-sxm --json");
   }
 
   int run() override {

@@ -46,6 +46,7 @@ class List : public Command {
     arguments.summary("List the models that Hugging Face's cache, Ollama, LM Studio and Ridge hold");
     arguments.flag("--quantized", quantized_, "List the copies that --quant made instead");
     arguments.flag("--json", json_, "Print a JSON list of names, paths and sizes");
+    arguments.examples("  ridge list\n  ridge list --quantized --json");
   }
 
   int run() override {
