@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -10,10 +11,12 @@ namespace ridge::cli {
 // arrow keys edit the line and recall earlier ones.
 class LineEditor {
  public:
-  LineEditor();
+  // The lines are kept in `history_file`, unless that is empty.
+  explicit LineEditor(const std::filesystem::path& history_file);
   ~LineEditor();
 
-  // A backslash at the end of a line continues it on the next. Nothing at the end of input or after a signal.
+  // One message. A paste, Alt-Enter, a final backslash and a pair of """ give it several lines. Ctrl-C empties it.
+  // Nothing at the end of input, after SIGTERM, or after Ctrl-C with nothing typed.
   std::optional<std::string> read();
 
  private:

@@ -55,6 +55,14 @@ def no_other_stores(tmp_path_factory):
         yield
 
 
+@pytest.fixture
+def chats(tmp_path, monkeypatch):
+    """The folder of saved chats. Any test that chats needs it, to keep them and their caches out of the real home."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return tmp_path / "state" / "ridge" / "chats"
+
+
 @pytest.fixture(scope="session")
 def ridge():
     assert EXECUTABLE.exists(), f"{EXECUTABLE} is missing: run make"

@@ -203,7 +203,7 @@ def test_a_closed_pipe_ends_a_reply(endless):
     assert b"cannot write" in endless.stderr.read()
 
 
-def test_a_terminal_gets_a_chat_that_reuses_its_cache(ridge, tmp_path):
+def test_a_terminal_gets_a_chat_that_reuses_its_cache(ridge, tmp_path, chats):
     escape = token("ě")
     model = write_model(tmp_path / "m", scripted_weights([token("%"), escape, END_OF_TURN]), context=100)
     keyboard, terminal = pty.openpty()

@@ -10,16 +10,15 @@
 
 #include "base/error.h"
 #include "base/text_file.h"
+#include "cli/chat/chat.h"
+#include "cli/chat/reply_view.h"
 #include "cli/constraint_arguments.h"
 #include "cli/draft_arguments.h"
 #include "cli/engine_arguments.h"
-#include "cli/line_editor.h"
 #include "cli/model_argument.h"
+#include "cli/quantities.h"
 #include "cli/sampler_arguments.h"
-#include "engine/chat_cache.h"
 #include "perf/dump.h"
-#include "perf/speed.h"
-#include "text/chat/chat_template.h"
 
 namespace ridge::cli {
 namespace {
@@ -32,34 +31,6 @@ struct TextTools {
   std::optional<text::ChatTemplate> chat;  // none with --raw
   std::optional<text::grammar::Grammar> grammar;
 };
-
-struct Session {
-  engine::Runtime& runtime;
-  TextTools text;
-  engine::Request usual;                   // the seed and the samplers of every reply
-  std::optional<engine::ChatCache> cache;  // in a chat
-};
-
-// A terminal would obey control characters, so they are shown as U+FFFD.
-std::string printable(std::string_view text) {
-  std::string shown;
-  while (!text.empty()) {
-    const utf8::Character c = utf8::decode(text);
-    const bool control = (c.code < 0x20 && c.code != '\n' && c.code != '\t') || (c.code >= 0x7f && c.code < 0xa0);
-    if (c.code != '\r') utf8::append(shown, control ? utf8::kReplacement : c.code);
-    text.remove_prefix(c.size);
-  }
-  return shown;
-}
-
-// Ctrl-C may come while a slow terminal holds up a write. That has to end the reply in the usual way, not the chat.
-void show_on_terminal(std::string_view piece) {
-  try {
-    write_output(printable(piece));
-  } catch (const Interrupted&) {
-    std::clearerr(stdout);
-  }
-}
 
 // What a pipe or a redirected file holds. A script may leave a pipe open and never write, so it has to start soon.
 std::string read_piped_text() {
@@ -75,39 +46,13 @@ std::string read_piped_text() {
   return "";
 }
 
+void show_printable(std::string_view piece) { show_on_terminal(printable(piece)); }
+
 std::string join_paragraphs(const std::string& first, const std::string& second) {
   return first.empty() || second.empty() ? first + second : first + "\n\n" + second;
 }
 
-// The first token comes out of the prefill, so decoding is timed over the others.
-perf::Workload decoding_of(const engine::Reply& reply, int prompt_tokens) {
-  return {perf::Workload::Kind::kDecode, static_cast<int>(reply.tokens.size()) - 1, prompt_tokens};
-}
-
-void print_statistics(engine::Runtime& runtime, const engine::Reply& reply, int prompt_tokens) {
-  if (reply.finish == engine::Finish::kContext) {
-    fmt::print(stderr, "note: the reply was cut off where it filled the context of {}\n", runtime.engine().context());
-  }
-  if (reply.prefill_seconds == 0) return;
-  const int computed = prompt_tokens - reply.reused_tokens;
-  std::string line = fmt::format("prefill {} tokens at {:.1f} tokens/s", computed, computed / reply.prefill_seconds);
-  if (const perf::Workload decoding = decoding_of(reply, prompt_tokens); decoding.tokens > 0) {
-    const perf::SpeedLimit limit = perf::speed_limit(runtime, decoding);
-    const double speed = decoding.tokens / reply.decode_seconds;
-    // An accepted draft reads no weights of its own.
-    const double steps_per_s = static_cast<double>(decoding.tokens - reply.drafts.accepted) / reply.decode_seconds;
-    line += fmt::format("; decode {} tokens at {:.1f} tokens/s, {:.1f} GB/s", reply.tokens.size(), speed,
-                        steps_per_s * limit.bytes_per_token / 1e9);
-    if (limit.tokens_per_s > 0)
-      line += fmt::format(", {:.0f}% of this machine's limit", 100 * steps_per_s / limit.tokens_per_s);
-  }
-  if (const std::string drafts = describe_drafts(reply.drafts, reply.decode_seconds); !drafts.empty()) {
-    fmt::print(stderr, "{}\n", drafts);
-  }
-  fmt::print(stderr, "{}\n", line);
-}
-
-void print_json(const Session& session, const std::vector<engine::Token>& prompt, const engine::Reply& reply) {
+void print_json(const Speaker& speaker, const std::vector<engine::Token>& prompt, const engine::Reply& reply) {
   const char* reason = !reply.finish ? "interrupted" : reply.finish == engine::Finish::kEndToken ? "stop" : "length";
   const nlohmann::ordered_json result = {
       {"text", reply.text},
@@ -115,9 +60,9 @@ void print_json(const Session& session, const std::vector<engine::Token>& prompt
       {"tokens", reply.tokens},
       {"logprobs", reply.logprobs},
       {"finish_reason", reason},
-      {"seed", session.usual.seed},
-      {"context", session.runtime.engine().context()},
-      {"device", session.runtime.description()},
+      {"seed", speaker.usual.seed},
+      {"context", speaker.runtime.engine().context()},
+      {"device", speaker.runtime.description()},
       {"prefill_seconds", reply.prefill_seconds},
       {"decode_seconds", reply.decode_seconds},
       {"drafts",
@@ -140,6 +85,9 @@ class RunCommand final : public Command {
     arguments.option("-f,--file", file_, "Read the prompt, or what follows PROMPT, from a file; - is standard input");
     arguments.flag("--raw", raw_, "Continue the prompt as it is, without the chat template");
     arguments.option("--system", system_, "The system message");
+    arguments.flag("--continue", continue_, "Resume the last chat; with a prompt, add one turn to it");
+    arguments.flag("--no-save", no_save_, "Keep a chat, its cache and its typed lines off the disk");
+    arguments.option("--chat-cache", chat_cache_, "The disk space for the caches of all chats, or 0 (default: 4GB)");
     arguments.option("--chat-template", template_file_, "A Jinja file to use instead of the model's template");
     arguments.option("-n,--tokens", max_tokens_, "The most tokens to generate (default: until the reply ends)");
     sampling_.declare(arguments);
@@ -152,7 +100,9 @@ class RunCommand final : public Command {
     arguments.flag("--json", json_, "Print the reply as JSON, with token ids and log-probabilities");
     arguments.examples(
         "  ridge run hf:HuggingFaceTB/SmolLM2-135M-Instruct \"Why is the sky blue?\"\n"
-        "  ridge run model.gguf \"Summarize this:\" --file notes.txt");
+        "  ridge run model.gguf \"Summarize this:\" --file notes.txt\n"
+        "  cat notes.txt | ridge run model.gguf \"Summarize this:\"\n"
+        "  ridge run model.gguf --continue");
   }
 
   int run() override {
@@ -163,27 +113,34 @@ class RunCommand final : public Command {
     if (!prompt && json_) throw UsageError("--json needs a prompt");
     const std::string template_source = template_file_ ? read_text_file(*template_file_) : "";
     if (template_file_ && template_source.empty()) throw InputError("the template {} is empty", *template_file_);
+    Chat::Options chat = chat_options();
     models::Model model = model_.load();
     const format::ModelFile file = model.file;
     const backends::Sampling sampling = sampling_.resolve(file);
     engine::LoadOptions options = load_options();
-    if (prompt) options.checkpoints = 0;
+    if (prompt && !continue_) options.checkpoints = 0;
 
     const int vocabulary = model.vocabulary;
     auto text = std::async(std::launch::async, [&] { return load_text_tools(file, template_source, vocabulary); });
     engine::Runtime runtime(std::move(model), options);
-    const uint64_t seed = seed_.value_or(options.deterministic ? 0 : std::random_device()());
-    Session session{runtime, text.get(), {.sampling = sampling, .seed = seed}};
-    samplers.apply(session.usual, session.text.tokenizer);
-    if (!prompt) session.cache.emplace(runtime, engine::ChatCache::Options{});
-    if (session.text.chat && session.text.chat->is_fallback()) {
+    TextTools tools = text.get();
+    Speaker speaker{runtime, std::move(tools.tokenizer), std::move(tools.chat), std::move(tools.grammar)};
+    speaker.usual = {.max_tokens = max_tokens_ < 0 ? std::numeric_limits<int>::max() : max_tokens_,
+                     .sampling = sampling,
+                     .seed = seed_.value_or(options.deterministic ? 0 : std::random_device()())};
+    samplers.apply(speaker.usual, speaker.tokenizer);
+    if (speaker.chat && speaker.chat->is_fallback()) {
       fmt::print(stderr, "note: the model has no chat template, so ChatML stands in; a base model wants --raw\n");
     }
     print_placement(runtime);
 
-    std::vector<text::Message> messages;
-    if (system_) messages.push_back({"system", *system_});
-    prompt ? answer(session, messages, *prompt) : chat(session, messages);
+    if (!prompt) {
+      Chat(speaker, std::move(chat)).converse();
+    } else if (continue_) {
+      Chat(speaker, std::move(chat)).say(*prompt);
+    } else {
+      answer(speaker, *prompt);
+    }
     if (interrupt_requested()) throw Interrupted();
     return 0;
   }
@@ -195,6 +152,7 @@ class RunCommand final : public Command {
     if (flagged_prompt_) prompt_ = flagged_prompt_;
     if (raw_ && (system_ || template_file_)) throw UsageError("--raw uses neither --system nor --chat-template");
     if (raw_ && prompt_ && file_) throw UsageError("--raw takes a prompt or --file, not both");
+    if (continue_ && (raw_ || json_)) throw UsageError("--continue goes with neither --raw nor --json");
     if (max_tokens_ < -1) throw UsageError("-n takes 0 or more, or -1 for no limit, not {}", max_tokens_);
   }
 
@@ -230,52 +188,30 @@ class RunCommand final : public Command {
     return tools;
   }
 
-  // Adds the turn and its reply to `messages`, unless it throws.
-  void answer(Session& session, std::vector<text::Message>& messages, const std::string& turn) const {
-    const auto& [tokenizer, chat, grammar] = session.text;
-    std::vector<text::Message> next = messages;
-    next.push_back({"user", turn});
-    engine::Request request = session.usual;
-    request.prompt = chat ? chat->encode(tokenizer, next) : tokenizer.encode(turn);
-    request.max_tokens = max_tokens_ < 0 ? std::numeric_limits<int>::max() : max_tokens_;
-    if (grammar) request.mask = text::grammar::mask_function(*grammar, !raw_);
-    if (const int context = session.runtime.engine().context(); std::ssize(request.prompt) > context) {
-      throw InputError("the prompt has {} tokens, and the context holds {}. {}, or give a larger -c",
-                       request.prompt.size(), context, messages.size() > 1 ? "Type /clear" : "Shorten it");
-    }
+  void answer(const Speaker& speaker, const std::string& prompt) const {
+    std::vector<text::Message> messages;
+    if (system_) messages.push_back({"system", *system_});
+    messages.push_back({"user", prompt});
+    const text::Tokenizer& tokenizer = speaker.tokenizer;
+    const engine::Request request =
+        speaker.request_for(speaker.chat ? speaker.chat->encode(tokenizer, messages) : tokenizer.encode(prompt));
     engine::ReplyOptions options{.decode = {.starts_text = !raw_}, .cancelled = interrupt_requested};
-    if (!json_) options.on_text = isatty(STDOUT_FILENO) != 0 ? show_on_terminal : write_output;
-    engine::Engine& engine = session.runtime.engine();
-    const engine::Reply reply = session.cache
-                                    ? session.cache->reply(tokenizer, request, options)
-                                    : engine::generate_reply(engine, engine.create(), tokenizer, request, options);
-    json_ ? print_json(session, request.prompt, reply) : write_output("\n");
-    if (grammar && reply.finish == engine::Finish::kLength) {
-      fmt::print(stderr, "note: -n cut the reply off, so it may not meet the constraint\n");
-    }
-    print_statistics(session.runtime, reply, static_cast<int>(request.prompt.size()));
-    next.push_back({"assistant", reply.text});
-    messages = std::move(next);
+    if (!json_) options.on_text = isatty(STDOUT_FILENO) != 0 ? show_printable : write_output;
+    engine::Engine& engine = speaker.runtime.engine();
+    const engine::Reply reply = engine::generate_reply(engine, engine.create(), tokenizer, request, options);
+    json_ ? print_json(speaker, request.prompt, reply) : write_output("\n");
+    speaker.print_statistics(reply, static_cast<int>(request.prompt.size()));
   }
 
-  void chat(Session& session, const std::vector<text::Message>& opening) const {
-    fmt::print(stderr, "A final \\ continues a line. /clear starts over. /exit or Ctrl-D leaves.\n");
-    LineEditor editor;
-    std::vector<text::Message> messages = opening;
-    while (!interrupt_requested()) {
-      fmt::print(stderr, "\n");
-      const std::optional<std::string> line = editor.read();
-      if (!line) return fmt::print(stderr, "\n");
-      if (line == "/exit" || line == "/bye") return;
-      if (line == "/clear") messages = opening;
-      if (line == "/clear" || line->empty()) continue;
-      try {
-        answer(session, messages, *line);
-      } catch (const InputError& error) {
-        fmt::print(stderr, "ridge: {}\n", error.what());
-      }
-      clear_interrupt();  // Ctrl-C ends a reply, and only at the prompt the chat
+  // Reads the conversation to continue, so that a damaged one is refused before the model loads.
+  Chat::Options chat_options() const {
+    Chat::Options options{.model = model_.name(), .system = system_, .saves = !no_save_ && !raw_};
+    options.cache_bytes = parse_size("--chat-cache", chat_cache_);
+    if (continue_) {
+      options.file = ChatFile::latest();
+      options.resumed = read_transcript(options.file.path());
     }
+    return options;
   }
 
   ModelArgument model_;
@@ -291,7 +227,10 @@ class RunCommand final : public Command {
   std::optional<std::string> template_file_;
   std::optional<std::string> dump_folder_;
   std::optional<uint64_t> seed_;
+  std::string chat_cache_ = "4GB";
   int max_tokens_ = -1;
+  bool continue_ = false;
+  bool no_save_ = false;
   bool raw_ = false;
   bool json_ = false;
 };
