@@ -97,7 +97,7 @@ std::optional<int> fit_matvec(MatvecParams& params, int warps, int slot_bytes, i
 
 bool has_matmul(const Projections& projections, bool int8, int tokens) {
   if (all_common(projections)) return !int8 || tokens == 32 || tokens == 64;
-  return int8 ? tokens == 64 : tokens == 32 || tokens == 128;
+  return tokens == 64 || (!int8 && (tokens == 32 || tokens == 128));
 }
 
 struct MatmulChoice {
@@ -146,9 +146,10 @@ std::optional<LinearShape> fit_matmul(const CardLimits& card, const Tuning& tuni
 // A model of the kernel's time in cycles, good enough to rank shapes. Its constants were fitted on an H100.
 double estimate_cycles(const CardLimits& card, const MatmulChoice& choice, const LinearShape& shape,
                        MatmulParams& params) {
-  const double unpack = all_common(params.projections) ? 50 : 90;  // an SM's cycles to unpack one warp's slice
-  constexpr double kSliceLatency = 750;    // one warp's cycles on a slice, less the tensor cores'
-  constexpr double kL2BytesPerCycle = 46;  // for one SM
+  const bool common = all_common(params.projections);
+  const double unpack = common ? 50 : 90;      // an SM's cycles to unpack one warp's slice
+  const double latency = common ? 750 : 1200;  // one warp's cycles on a slice, less the tensor cores'
+  constexpr double kL2BytesPerCycle = 46;      // for one SM
   constexpr double kFreeBytesPerCycle = 100;
   constexpr double kStart = 5400, kStorePerTokenAndWarp = 9.7, kSum = 2200, kSumPerTokenAndSplit = 12;
 
@@ -168,8 +169,7 @@ double estimate_cycles(const CardLimits& card, const MatmulChoice& choice, const
   const auto wave = [&](int blocks) {
     const int warps = blocks * choice.warps;
     const double from_l2 = warps * slice_bytes + blocks * choice.tokens * choice.token_bytes;
-    const double slice =
-        std::max({warps * (tensor + unpack), kSliceLatency + 2.5 * tensor, from_l2 / kL2BytesPerCycle});
+    const double slice = std::max({warps * (tensor + unpack), latency + 2.5 * tensor, from_l2 / kL2BytesPerCycle});
     // Large steps run at the card's power limit, where every byte that moves costs clock speed.
     const double power = params.tokens > 256 ? from_l2 / kFreeBytesPerCycle : 0;
     return blocks == 0 ? 0 : (slice + power) * params.slices_per_split;

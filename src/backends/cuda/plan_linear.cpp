@@ -23,8 +23,8 @@ int book_bytes_for(const Projections& projections, const CardLimits& card, const
   for (int i = 0; i < projections.count; ++i) {
     largest = std::max(largest, layout_of(projections.parts[i].matrix.format).book_bytes());
   }
-  const auto wanted = static_cast<unsigned>(std::min(tuning.codebook_kb << 10, card.shared_bytes_per_sm / 7));
-  return largest == 0 ? 0 : std::max(largest, static_cast<int>(std::bit_floor(wanted)));
+  const auto wanted = static_cast<unsigned>(std::min(largest * tuning.codebook_copies, card.shared_bytes_per_sm / 7));
+  return std::max(largest, static_cast<int>(std::bit_floor(wanted)));
 }
 
 }  // namespace
@@ -90,15 +90,22 @@ bool Planner::add_matvec(const Projections& projections, const Activations& inpu
                       .counters = workspace_.address(&WorkLayout::counters),
                       .inverse_columns = 1.F / static_cast<float>(input.columns)};
   const bool integer = !step_.ordered && tuning_.integer_decode && input.tokens == 1 && all_quantized(projections);
-  if (integer) params.book_bytes = book_bytes_for(projections, card_.limits(), tuning_);
-  const auto shape = shape_matvec(card_.limits(), tuning_, params, order);
+  Tuning tuning = tuning_;
+  if (integer && !all_common(projections)) {
+    params.book_bytes = book_bytes_for(projections, card_.limits(), tuning);
+    tuning.matvec_warps = std::min(tuning.any_warps, any_integer_max_warps(card_.limits().target));
+  }
+  const auto shape = shape_matvec(card_.limits(), tuning, params, order);
   if (!shape) return false;
   if (tuning_.lookahead) params.lookahead = next_weights(static_cast<int>(shape->grid.x) * shape->warps);
   std::string module = step_.ordered ? "matvec_ordered" : "matvec_f16";
   std::string kernel = fmt::format("{}_{}", module, input.tokens == 1 ? 1 : input.tokens <= 4 ? 4 : 8);
   if (!all_common(projections)) {
     module = "matvec_any";
-    kernel = step_.ordered ? "matvec_any_ordered" : integer ? "matvec_any_integer" : "matvec_any_f16";
+    kernel = fmt::format("matvec_any_{}", step_.ordered       ? "ordered"
+                                          : integer           ? "integer"
+                                          : input.tokens <= 4 ? "f16_4"
+                                                              : "f16_8");
   } else if (integer) {
     module = "matvec_integer";
     kernel = tuning_.integer_mma && card_.limits().target >= 80 ? "matvec_int8" : "matvec_dp4a";

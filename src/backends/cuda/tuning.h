@@ -34,8 +34,9 @@ struct Tuning {
 
   int matvec_ring_kb = 72;  // more in flight only delays the loads that others wait for
   int matvec_slot_bytes = 2000;
-  int matvec_splits = 1;  // the fewest to try
-  int codebook_kb = 32;   // of shared memory, over which a matvec repeats a codebook
+  int matvec_splits = 1;     // the fewest to try
+  int any_warps = 12;        // takes the place of matvec_warps for one token and formats that are not common
+  int codebook_copies = 32;  // that a matvec keeps in shared memory, where they fit in a seventh of it
   int lookahead_kb = 6000;
   int ordered_warps_per_sm = 6;  // that a matrix's segments should keep busy
   int matmul_tokens = 0;         // these four are chosen by estimated time when 0

@@ -69,7 +69,7 @@ struct CachedBook {
 // Reads from shared memory, where each entry is repeated along its row of banks as often as there is room. Lanes take
 // different copies, so that they meet in a bank seldom or never.
 struct SharedBook {
-  // `bytes` is a power of two, and at least the book's size.
+  // `bytes` is a power of two, and holds the book, four times if its entries are single words.
   template <Format kFormat>
   RIDGE_INLINE static SharedBook at_offset(int offset, int bytes) {
     constexpr TileLayout kLayout = layout_of(kFormat);
@@ -84,11 +84,11 @@ struct SharedBook {
     const int stride = min(bytes / kLayout.entries, 128), shift = __ffs(stride) - 1;
 #pragma unroll 4
     for (int place = 16 * threadIdx.x; place < stride * kLayout.entries; place += 16 * blockDim.x) {
-      const auto entry = [&](int byte) { return CachedBook::at_index<kFormat>((place + byte) >> shift); };
-      if constexpr (kLayout.entry_bytes() == 4) {
-        at<uint4>(shared_memory, offset + place) = {entry(0), entry(4), entry(8), entry(12)};
+      const BookEntry<kFormat> first = CachedBook::at_index<kFormat>(place >> shift);
+      if constexpr (sizeof first == 4) {
+        at<uint4>(shared_memory, offset + place) = {first, first, first, first};
       } else {
-        const uint2 first = entry(0), second = entry(8);
+        const uint2 second = stride > 8 ? first : CachedBook::at_index<kFormat>((place >> shift) + 1);
         at<uint4>(shared_memory, offset + place) = {first.x, first.y, second.x, second.y};
       }
     }
@@ -103,7 +103,14 @@ struct SharedBook {
     } else {
       asm("mad.lo.u32 %0, %1, %2, %3;" : "=r"(address) : "r"(index_in(low, high, byte)), "r"(stride), "r"(first_copy));
     }
-    return *static_cast<const BookEntry<kFormat>*>(__cvta_shared_to_generic(address));
+    // Left alone, the compiler would load an entry's two words apart.
+    BookEntry<kFormat> entry;
+    if constexpr (sizeof entry == 4) {
+      asm("ld.shared.u32 %0, [%1];" : "=r"(entry) : "r"(address));
+    } else {
+      asm("ld.shared.v2.u32 {%0, %1}, [%2];" : "=r"(entry.x), "=r"(entry.y) : "r"(address));
+    }
+    return entry;
   }
 
   uint32_t first_copy;  // this lane's, as an address in shared memory

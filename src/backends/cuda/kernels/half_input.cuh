@@ -10,6 +10,7 @@ namespace ridge::backends::cuda {
 template <int kMostTokens>
 struct HalfInput {
   static constexpr int kTokens = kMostTokens;
+  static constexpr int kMaxWarps = kMatvecMaxWarps;
   static constexpr int kSlicesAtOnce = kTokens == 1 ? 14 : kTokens == 4 ? 2 : 1;
 
   RIDGE_INLINE static void stage(const MatvecParams& p, int slice, int token, float4 x) {

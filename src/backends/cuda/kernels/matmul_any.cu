@@ -6,6 +6,7 @@
 namespace ridge::backends::cuda {
 
 RIDGE_MATMUL_OF(AllFormats, matmul_any_f16_32, HalfProduct, 32)
+RIDGE_MATMUL_OF(AllFormats, matmul_any_f16_64, HalfProduct, 64)
 RIDGE_MATMUL_OF(AllFormats, matmul_any_f16_128, HalfProduct, 128)
 RIDGE_MATMUL_OF(AllFormats, matmul_any_int8_64, Int8Product, 64)
 

@@ -8,6 +8,8 @@ namespace ridge::backends::cuda {
 inline constexpr int kMaxParts = 4;
 
 inline constexpr int kMatvecMaxWarps = 8;
+// The formats that are not common take more instructions for a byte, and more warps hide their latency.
+RIDGE_ANYWHERE constexpr int any_integer_max_warps(int target) { return target < 80 ? kMatvecMaxWarps : 12; }
 inline constexpr int kMatvecMaxTokens = 8;
 inline constexpr int kMatvecMaxSplits = 6;
 

@@ -10,6 +10,7 @@
 //
 // A Method supplies the arithmetic:
 //   kTokens                          the most that it serves
+//   kMaxWarps                        of a block; above kMatvecMaxWarps only for one token
 //   kOrdered                         whether warps take whole segments of columns; see matvec_ordered.cu
 //   kSlicesAtOnce                    that a warp stages together, without a norm
 //   stage(p, slice, token, x)        puts a slice of one token in shared memory; a lane has four columns
@@ -114,18 +115,19 @@ RIDGE_INLINE void stage_input(const MatvecParams& p, const BlockWork& work, int 
     const float sum = warp_sum(squares[token]);
     // The first warp also answers for those that the block does not have.
     const int lane = lane_index();
-    if (lane == warp || (warp == 0 && lane >= warp_count() && lane < kMatvecMaxWarps)) {
+    if (lane == warp || (warp == 0 && lane >= warp_count() && lane < Method::kMaxWarps)) {
       squares_of_token(p, token)[lane] = lane == warp ? sum : 0.F;
     }
   }
 }
 
 // The norm's factor is one number for each token, so it can wait until the sums are done.
+template <int kMaxWarps = kMatvecMaxWarps>
 RIDGE_INLINE float norm_factor(const float* warp_squares, float inverse_columns, float epsilon) {
   const auto* squares = reinterpret_cast<const float4*>(warp_squares);
   float4 sum = squares[0];
 #pragma unroll
-  for (int i = 1; i < kMatvecMaxWarps / 4; ++i) sum = sum + squares[i];
+  for (int i = 1; i < kMaxWarps / 4; ++i) sum = sum + squares[i];
   return rsqrtf(fmaf((sum.x + sum.y) + (sum.z + sum.w), inverse_columns, epsilon));
 }
 
@@ -213,6 +215,7 @@ RIDGE_INLINE T settled(T value) {
 
 // The pair of rows that a thread finishes, for every token_step-th token. Where there are more pairs than threads,
 // `index` goes past the block.
+template <int kMaxWarps>
 struct OutputPair {
   const float2* partials;
   int warps;  // or segments, that have a share of its row tile
@@ -235,7 +238,7 @@ struct OutputPair {
   RIDGE_INLINE float2 sums(int token, int tokens) const {
     float2 sums = {};
 #pragma unroll
-    for (int w = 0; w < kMatvecMaxWarps; ++w) {
+    for (int w = 0; w < kMaxWarps; ++w) {
       if (w < warps)
         sums = {sums.x + partials[(w * tokens + token) * 8].x, sums.y + partials[(w * tokens + token) * 8].y};
     }
@@ -251,8 +254,9 @@ struct OutputPair {
     for (int token = first_token; token < tokens; token += token_step) {
       if (token != first_token) residual = load_residual(p.projections, part, token, pair);
       const float2 both = sums(token, tokens);
-      const float factor =
-          p.input.gain != nullptr ? norm_factor(squares_of_token(p, token), p.inverse_columns, p.input.epsilon) : 1.F;
+      const float factor = p.input.gain != nullptr
+                               ? norm_factor<kMaxWarps>(squares_of_token(p, token), p.inverse_columns, p.input.epsilon)
+                               : 1.F;
       store_outputs(p.projections, output_row(part, token), pair, {both.x * factor, both.y * factor}, row_pair,
                     residual);
     }
@@ -261,8 +265,8 @@ struct OutputPair {
 
 // Each block of a group leaves its sums as [split][token][pair]. The one that ends last adds them in order. Such a
 // block has no more pairs than threads.
-template <int kMostSplits>
-RIDGE_INLINE void finish_splits(const MatvecParams& p, const BlockWork& work, const OutputPair& output) {
+template <int kMostSplits, int kMaxWarps>
+RIDGE_INLINE void finish_splits(const MatvecParams& p, const BlockWork& work, const OutputPair<kMaxWarps>& output) {
   const int tokens = p.input.tokens, all_pairs = work.part.matrix.row_tiles * 8;
   const auto sums_of = [&](int split, int token) {
     return reinterpret_cast<float2*>(p.split_sums) + (split * tokens + token) * all_pairs + output.pair;
@@ -315,7 +319,7 @@ RIDGE_INLINE void matvec(const MatvecParams& p) {
   float2* partials = partials_of(p, tokens, settled(row_tile), deal.warp_slot(warp, row_tile));
 
   // These small loads go first, so that they do not queue behind the weights.
-  const OutputPair output(p, deal, tokens, threadIdx.x);
+  const OutputPair<Method::kMaxWarps> output(p, deal, tokens, threadIdx.x);
   const bool norm = p.input.gain != nullptr;
   if (norm && warp == 0 && blockIdx.x == 0) {
     prefetch_to_l2(reinterpret_cast<const char*>(p.input.gain), p.input.columns / 4 * 16);
@@ -359,7 +363,7 @@ RIDGE_INLINE void matvec(const MatvecParams& p) {
     output.finish(p, work.part, tokens, residual);
 #pragma unroll 1
     for (int index = threadIdx.x + blockDim.x; index < work.pairs(); index += blockDim.x) {
-      const OutputPair later(p, deal, tokens, index);
+      const OutputPair<Method::kMaxWarps> later(p, deal, tokens, index);
       later.finish(p, work.part, tokens, later.first_residual(p, work.part, tokens));
     }
   }

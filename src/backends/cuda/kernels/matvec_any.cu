@@ -6,12 +6,19 @@
 
 namespace ridge::backends::cuda {
 
+constexpr int kIntegerWarps = any_integer_max_warps(__CUDA_ARCH__ / 10);
+
+extern "C" __global__ void __launch_bounds__(kIntegerWarps* kWarpLanes, RIDGE_HOPPER ? 2 : 1)
+    matvec_any_integer(const __grid_constant__ MatvecParams p) {
 #if RIDGE_AMPERE
-RIDGE_MATVEC(matvec_any_integer, IntegerMethod<TensorCoreDots, true>, AllFormats)
+  matvec<IntegerMethod<TensorCoreDots, true, kIntegerWarps>, AllFormats>(p);
 #else
-RIDGE_MATVEC(matvec_any_integer, IntegerMethod<Dp4aDots, true>, AllFormats, 1)
+  matvec<IntegerMethod<Dp4aDots, true, kIntegerWarps>, AllFormats, 1>(p);
 #endif
-RIDGE_MATVEC(matvec_any_f16, HalfMethod<kMatvecMaxTokens>, AllFormats, 1)
+}
+
+RIDGE_MATVEC(matvec_any_f16_4, HalfMethod<4>, AllFormats, 1)
+RIDGE_MATVEC(matvec_any_f16_8, HalfMethod<kMatvecMaxTokens>, AllFormats, 1)
 
 extern "C" __global__ void __launch_bounds__(kMatvecMaxWarps* kWarpLanes, RIDGE_AMPERE ? 2 : 1)
     matvec_any_ordered(const __grid_constant__ MatvecParams p) {

@@ -57,11 +57,12 @@ struct Dp4aDots {
 
 // Beside the bytes, shared memory holds [slice][16 columns]: the factor that undoes the scale, and the columns' sum.
 // Where kSharedBook, it also holds the codebook.
-template <class Dots, bool kSharedBook = false>
+template <class Dots, bool kSharedBook = false, int kWarps = kMatvecMaxWarps>
 struct IntegerMethod {
   static constexpr int kTokens = 1;
   static constexpr bool kOrdered = false;
-  static constexpr int kSlicesAtOnce = 14;
+  static constexpr int kMaxWarps = kWarps;
+  static constexpr int kSlicesAtOnce = (112 + kWarps - 1) / kWarps;  // 14,336 columns in one go
   Dots dots;
   float scaled[2] = {};  // for the even and the odd row
   float offsets[2] = {};
@@ -119,10 +120,18 @@ struct IntegerMethod {
       for (int run = 0; run < kRuns; ++run) {
         const float input_sum = kRuns == 1 ? factors.y + factors.w : run == 0 ? factors.y : factors.w;
         const float2 scale = scales.exact_scale(run), offset = scales.exact_offset(run);
-        scaled[0] = fmaf(static_cast<float>(256 * sums[run][0] + sums[run][1]) * scale.x, factors.x, scaled[0]);
-        scaled[1] = fmaf(static_cast<float>(256 * sums[run][2] + sums[run][3]) * scale.y, factors.x, scaled[1]);
-        offsets[0] = fmaf(offset.x, input_sum, offsets[0]);
-        offsets[1] = fmaf(offset.y, input_sum, offsets[1]);
+        const auto dot = [&](int odd) { return static_cast<float>(256 * sums[run][2 * odd] + sums[run][2 * odd + 1]); };
+        if constexpr (is_common(kFormat) || kLayout.scales == Scales::kSuperNibbles) {
+          scaled[0] = fmaf(dot(0) * scale.x, factors.x, scaled[0]);
+          scaled[1] = fmaf(dot(1) * scale.y, factors.x, scaled[1]);
+          offsets[0] = fmaf(offset.x, input_sum, offsets[0]);
+          offsets[1] = fmaf(offset.y, input_sum, offsets[1]);
+        } else {
+          // Both rows have the same middle code, so it comes off before the scale.
+          const float middle = input_sum * -layout_of(kFormat).middle();
+          scaled[0] = fmaf(fmaf(dot(0), factors.x, middle), scale.x, scaled[0]);
+          scaled[1] = fmaf(fmaf(dot(1), factors.x, middle), scale.y, scaled[1]);
+        }
       }
     }
   }
