@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-SUFFIXES = {".cpp", ".h", ".cu", ".cuh", ".inc"}
+KERNEL_SUFFIXES = {".cu", ".cuh"}
+SUFFIXES = {".cpp", ".h", ".inc", *KERNEL_SUFFIXES}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">/]+)/')
 
 
@@ -26,8 +27,10 @@ def violations(root: Path) -> Iterator[str]:
             yield f"{name}: {layer} is not among the parts in CMakeLists.txt"
             continue
         forbidden = {"..", *layers[layers.index(layer) + 1 :]}
+        # nvcc is given no include path, so a kernel reaches another layer by way of the top of src.
+        way_up = "../" * (len(name.parts) - 2) if path.suffix in KERNEL_SUFFIXES else ""
         for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), start=1):
-            if (included := INCLUDE.match(line)) and included[1] in forbidden:
+            if (included := INCLUDE.match(line.replace(f'"{way_up}', '"'))) and included[1] in forbidden:
                 yield f"{name}:{number}: {layer} may not include {included[1]}/"
 
 
