@@ -50,7 +50,7 @@ struct Tuning {
   int expert_warps = 12;
   int expert_ring_kb = 112;
   int expert_early_slots = 1;
-  int expert_yield = 60;  // percent of the time that the up phase needs to read its weights
+  int expert_yield = 60;   // percent of the time that the up phase needs to read its weights
   int grouped_tokens = 0;  // these two follow an expert's mean share of the tokens when 0
   int grouped_warps = 0;
   int grouped_stages = 4;
