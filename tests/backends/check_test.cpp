@@ -93,6 +93,18 @@ TEST(Check, CatchesAWindowThatIsOneShort) {
   expect_caught("window-300", [](FaultyBackend&, graph::Graph& graph) { --graph.caches[0].window; });
 }
 
+TEST(Check, CatchesExpertsWhoseScoresAreTwoPercentOff) {
+  expect_caught("experts/F16/groups/", [](FaultyBackend&, graph::Graph& graph) {
+    std::get<graph::Experts>(graph.nodes.back().operation).routing.scale *= 1.02F;
+  });
+}
+
+TEST(Check, CatchesAChoiceThatIgnoresGroups) {
+  expect_caught("/best-in-group/rows-11/", [](FaultyBackend&, graph::Graph& graph) {
+    std::get<graph::Experts>(graph.nodes.back().operation).routing.groups_used = 8;
+  });
+}
+
 TEST(Check, ReportsWhatABackendThrows) {
   expect_caught("add/", [](FaultyBackend&, graph::Graph&) { throw DeviceError("no kernel"); }, "threw: no kernel");
 }
