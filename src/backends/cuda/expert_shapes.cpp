@@ -183,11 +183,12 @@ int choose_tile_tokens(const CardLimits& card, const Tuning& tuning, int tokens,
   return round_up(std::min({wanted, tokens, most_tile_tokens(card.target)}), kTileTokenStep);
 }
 
-// Wide tiles need many warps to share their copies. Narrow ones are better as many small jobs.
+// Wide tiles need many warps to share their copies. Narrow ones are better as more and smaller jobs.
 LinearShape shape_grouped_matmul(const CardLimits& card, const Tuning& tuning, int most_tiles, GroupedParams& params) {
-  constexpr int kWarpgroup = 4, kTokensPerWarp = 8;
-  const int wanted =
-      tuning.grouped_warps != 0 ? tuning.grouped_warps : std::bit_ceil<unsigned>(params.tile_tokens / kTokensPerWarp);
+  constexpr int kWarpgroup = 4, kTokensPerWarp = 8, kLeastWarps = 8;
+  const int wanted = tuning.grouped_warps != 0
+                         ? tuning.grouped_warps
+                         : std::bit_ceil<unsigned>(std::max(params.tile_tokens / kTokensPerWarp, kLeastWarps));
   for (int warps = round_up(wanted, kWarpgroup); warps > 0; warps -= kWarpgroup) {
     for (int resident = kGroupedMaxWarps / warps; resident > 0; --resident) {
       if (const auto shape = fit_grouped(card, tuning, most_tiles, warps, resident, params)) return *shape;

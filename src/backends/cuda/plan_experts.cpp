@@ -25,9 +25,8 @@ Bank without_picks(Bank bank) {
 
 bool holds_floats(const Bank& bank) { return bank.stack.format == Format::kHalf; }
 
-// Each takes two units of 16 bytes.
 int staging_threads(const Staged& staged) {
-  return std::min(round_up(staged.slices * kHalfTokenBytes / 32, kWarpLanes), kStageThreads);
+  return std::min(round_up(staged.slices * kHalfTokenBytes / 16, kWarpLanes), kStageThreads);
 }
 
 }  // namespace

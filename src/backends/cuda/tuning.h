@@ -49,12 +49,12 @@ struct Tuning {
   int expert_matvec_tokens = 8;
   int expert_warps = 12;
   int expert_ring_kb = 112;
-  int expert_early_slots = 1;
-  int expert_yield = 60;   // percent of the time that the up phase needs to read its weights
+  int expert_early_slots = 2;
+  int expert_yield = 0;    // percent of the time that the up phase needs to read its weights
   int grouped_tokens = 0;  // these two follow an expert's mean share of the tokens when 0
   int grouped_warps = 0;
   int grouped_stages = 4;
-  int grouped_slots = 4;
+  int grouped_slots = 6;
   int decode_warps = 8;
   int decode_chunks_per_split = 8;
   int ordered_chunks_per_split = 24;  // more, since every row of a batch has all its splits

@@ -60,7 +60,7 @@ struct ExpertMatvecParams {
   int32_t output_stride, residual_pairs, shared_logits_stride;
   int32_t passed;  // as in graph::HeadLinear
   // Every load waits behind the weights that are on their way. So a warp fills only some slots before the input is
-  // staged, and kDown leaves memory to kUp for a while.
+  // staged, and kDown may leave memory to kUp for a while.
   int32_t early_slots, yield_cycles;
 };
 

@@ -90,28 +90,24 @@ struct UnitColumns {
 template <class Load>
 RIDGE_INLINE void stage_row(const StageParams& p, int place, int copies, Load load) {
   const int units = p.staged.slices * 16;
-  const UnitColumns kept[2] = {{p.input, static_cast<int>(threadIdx.x), load}, {p.input, static_cast<int>(threadIdx.x + blockDim.x), load}};
-  float2 both = {fmaxf(kept[0].peak(), kept[1].peak()), kept[0].squares + kept[1].squares};
+  const UnitColumns kept(p.input, threadIdx.x, load);
+  float2 both = {kept.peak(), kept.squares};
 #pragma unroll 1
-  for (int unit = threadIdx.x + 2 * blockDim.x; unit < units; unit += blockDim.x) {
+  for (int unit = threadIdx.x + blockDim.x; unit < units; unit += blockDim.x) {
     const UnitColumns columns(p.input, unit, load);
     both = {fmaxf(both.x, columns.peak()), both.y + columns.squares};
   }
   both = block_reduce(both, float2{}, [](float2 x) { return float2{warp_peak(x.x), warp_sum(x.y)}; });
   const HalfRange range(both.x);
-  const auto store = [&](int unit, const UnitColumns& columns) {
-    const uint4 halves = columns.halves(range.scale);
+#pragma unroll 1
+  for (int first = 0; first < units; first += blockDim.x) {
+    const int unit = first + threadIdx.x;
+    const uint4 halves = (first == 0 ? kept : UnitColumns(p.input, unit, load)).halves(range.scale);
 #pragma unroll 4
     for (int copy = 0; copy < copies; ++copy) {
       char* to = staged_unit(p.staged, __shfl_sync(kAllLanes, place, copy), unit);
       if (unit < units) at<uint4>(to, 0) = halves;
     }
-  };
-  store(threadIdx.x, kept[0]);
-  store(threadIdx.x + blockDim.x, kept[1]);
-#pragma unroll 1
-  for (int first = 2 * blockDim.x; first < units; first += blockDim.x) {
-    store(first + threadIdx.x, UnitColumns(p.input, first + threadIdx.x, load));
   }
   const float norm = p.input.gain != nullptr ? rsqrtf(both.y / p.input.columns + p.input.epsilon) : 1.F;
   if (threadIdx.x < copies) p.staged.unscale[place] = range.unscale * norm;

@@ -10,7 +10,7 @@
 
 // Multiplies tiles of staged tokens by their members of a stack, in f16. An expert has few columns, so a block stays
 // for many jobs and its copies run on from one into the next. Jobs are dealt in turn, the longest first. Each takes the
-// narrowest product that holds its tokens, and the format too is chosen slice by slice, so that one loop serves all.
+// narrowest product that holds its tokens.
 namespace ridge::backends::cuda {
 
 inline constexpr int kTileGroups = most_tile_tokens(__CUDA_ARCH__ / 10) / 8;
@@ -101,13 +101,17 @@ class JobFeed {
   RIDGE_INLINE void release_tokens(int turn, int slice) {
 #if RIDGE_HOPPER
     __syncwarp();
-    if (lane_index() == 0 && is_last_to_release(control(stage_.index)))
-      fill_stage(stage_.index, turn, slice + p_.stages, 0);
+    if (lane_index() == 0 && is_last_to_release(control(held_))) fill_stage(held_, turn, slice + p_.stages, 0);
     __syncwarp();
 #else
     __syncthreads();
-    fill_stage(stage_.index, turn, slice + p_.stages, threadIdx.x);
+    fill_stage(held_, turn, slice + p_.stages, threadIdx.x);
 #endif
+  }
+
+  // Makes the stage that tokens() gave the one to release.
+  RIDGE_INLINE void hold_tokens() {
+    held_ = stage_.index;
     stage_.advance(p_.stages);
   }
 
@@ -162,6 +166,7 @@ class JobFeed {
   char* memory_;
   int warp_;
   RingCursor slot_, stage_;
+  int held_ = 0;
 };
 
 // Multiplies into as many groups of the sums as the tokens fill, which are more than kAbove and at most kUpTo.
@@ -222,7 +227,57 @@ RIDGE_INLINE void store_job(const GroupedParams& p, const GroupedJob& job, int w
   });
 }
 
-template <class Formats>
+// Adds one job's products to the sums. kLoopPerFormat trades longer code for no choice of format at each slice.
+template <class Formats, bool kLoopPerFormat>
+RIDGE_INLINE void multiply_job(const GroupedParams& p, JobFeed& feed, int turn, int tokens, Sums (&sums)[kTileGroups]) {
+  const bool idle = __shfl_sync(kAllLanes, feed.job(turn).row_tiles, 0) <= feed.warp() / 4 * 4;
+  // `paired` is 1 if a tile has two slices, and else 0.
+  const auto multiply = [&](Fragment(&weights)[kSliceSteps], int slice, int paired, bool ends_tile) {
+#if RIDGE_HOPPER
+    // The refills, this slice's weights and the tokens of the one before, hide behind the product.
+    const char* staged = feed.tokens();
+    if (!idle) multiply_tokens(sums, weights, staged, tokens);
+    if (ends_tile) feed.release_weights(turn, slice >> paired);
+    if (slice > 0) feed.release_tokens(turn, slice - 1);
+    feed.hold_tokens();
+    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+    pin(sums);
+#else
+    if (ends_tile) feed.release_weights(turn, slice >> paired);
+    const char* staged = feed.tokens();
+    if (!idle) multiply_tokens(sums, weights, staged, tokens);
+    feed.hold_tokens();
+    feed.release_tokens(turn, slice);
+#endif
+  };
+  if constexpr (kLoopPerFormat) {
+    with_format<Formats>(p.stack.format, [&](auto tag) {
+      constexpr int kSlices = layout_of(tag.kFormat).slices;
+#pragma unroll 1
+      for (int slice = 0; slice < p.staged.slices; slice += kSlices) {
+        const char* tile = feed.weights();
+#pragma unroll
+        for (int i = 0; i < kSlices; ++i) {
+          Fragment weights[kSliceSteps];
+          unpack<tag.kFormat>(tile, i, weights);
+          multiply(weights, slice + i, kSlices - 1, i == kSlices - 1);
+        }
+      }
+    });
+  } else {
+    const int paired = p.stack.column_tiles < p.staged.slices;
+#pragma unroll 1
+    for (int slice = 0; slice < p.staged.slices; ++slice) {
+      Fragment weights[kSliceSteps];
+      const char* tile = feed.weights();
+      with_format<Formats>(p.stack.format, [&](auto tag) { unpack<tag.kFormat>(tile, slice & paired, weights); });
+      multiply(weights, slice, paired, (slice & paired) == paired);
+    }
+  }
+  if (RIDGE_HOPPER) feed.release_tokens(turn, p.staged.slices - 1);
+}
+
+template <class Formats, bool kLoopPerFormat>
 RIDGE_INLINE void grouped_matmul(const GroupedParams& p) {
   start_next_kernel();
   JobFeed feed(p);
@@ -231,24 +286,12 @@ RIDGE_INLINE void grouped_matmul(const GroupedParams& p) {
   feed.start_weights();
   wait_for_inputs();
   feed.start_tokens();
-
-  const int paired = p.stack.column_tiles < p.staged.slices;  // whether a tile has two slices
 #pragma unroll 1
   for (int turn = 0;; ++turn) {
     const int tokens = __shfl_sync(kAllLanes, feed.job(turn).tokens, 0);
     if (tokens == 0) return;
-    const bool idle = __shfl_sync(kAllLanes, feed.job(turn).row_tiles, 0) <= feed.warp() / 4 * 4;
     Sums sums[kTileGroups] = {};
-#pragma unroll 1
-    for (int slice = 0; slice < p.staged.slices; ++slice) {
-      Fragment weights[kSliceSteps];
-      const char* tile = feed.weights();
-      with_format<Formats>(p.stack.format, [&](auto tag) { unpack<tag.kFormat>(tile, slice & paired, weights); });
-      if ((slice & paired) == paired) feed.release_weights(turn, slice >> paired);
-      const char* staged = feed.tokens();
-      if (!idle) multiply_tokens(sums, weights, staged, tokens);
-      feed.release_tokens(turn, slice);
-    }
+    multiply_job<Formats, kLoopPerFormat>(p, feed, turn, tokens, sums);
     const GroupedJob job = feed.job(turn);
     if (feed.warp() < job.row_tiles) store_job(p, job, feed.warp(), sums);
   }

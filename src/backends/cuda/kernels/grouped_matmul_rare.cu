@@ -4,6 +4,6 @@
 
 namespace ridge::backends::cuda {
 
-RIDGE_GROUPED_MATMUL(grouped_matmul_rare, RareFormats)
+RIDGE_GROUPED_MATMUL(grouped_matmul_rare, RareFormats, false)
 
 }  // namespace ridge::backends::cuda

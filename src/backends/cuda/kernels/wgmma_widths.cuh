@@ -32,7 +32,8 @@ RIDGE_INLINE void wgmma_first(Sums (&d)[16], const Fragment& a, uint64_t b) {
 
 #endif
 
-// As warpgroup_multiply, for a slice of staged tokens and the first kGroups groups of the sums.
+// As warpgroup_multiply, for a slice of staged tokens and the first kGroups groups of the sums. On Hopper it
+// only starts the product, and the caller waits for it.
 template <int kGroups, int kAllGroups>
 RIDGE_INLINE void multiply_first(Sums (&sums)[kAllGroups], Fragment (&a)[kSliceSteps], const char* b) {
   constexpr int kGroupBytes = 8 * kHalfTokenBytes;
@@ -46,8 +47,7 @@ RIDGE_INLINE void multiply_first(Sums (&sums)[kAllGroups], Fragment (&a)[kSliceS
   for (int step = 0; step < kSliceSteps; ++step) {
     wgmma_first<kGroups>(sums, a[step], kLayout + (start + (step / 4 * kAtomBytes + step % 4 * 32) / 16));
   }
-  asm volatile("wgmma.commit_group.sync.aligned;\nwgmma.wait_group.sync.aligned 0;" ::: "memory");
-  pin(sums);
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 #else
   warp_multiply<RowsAre::kColumns, kGroupBytes>(reinterpret_cast<Sums(&)[kGroups]>(sums), a, b);
 #endif
