@@ -1,6 +1,7 @@
 #include "engine/placement.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
@@ -173,6 +174,19 @@ class Placer {
     }));
   }
 
+  // For -ngl; 0 if none fit. Layers that share keys come last, so it is the small counts that cannot be cut off.
+  int most_fitting_layers(int most, int context) const {
+    const auto fit = [&](int count) -> std::optional<bool> {
+      try {
+        return fits(cut(count).back(), context);
+      } catch (const InputError&) {
+        return std::nullopt;
+      }
+    };
+    const int layers = largest_passing(most, [&](int count) { return fit(count).value_or(true); });
+    return layers > 0 && fit(layers).has_value() ? layers : 0;
+  }
+
   [[noreturn]] void refuse(const std::vector<graph::Segment>& segments, int gpu_layers, int context,
                            int fitting_context) const {
     const auto& segment = *std::ranges::find_if(segments, [&](const auto& each) { return !fits(each, context); });
@@ -183,7 +197,7 @@ class Placer {
     if (!backends_[segment.device]->runs_from_mapping()) {
       if (options_.cpu_expert_layers) ways += "no --cpu-moe or --n-cpu-moe, or ";
       if (options_.gpu_layers >= 0) ways += "no -ngl, or ";
-      const int layers = largest_passing(gpu_layers - 1, [&](int count) { return fits(cut(count).back(), context); });
+      const int layers = most_fitting_layers(gpu_layers - 1, context);
       ways += layers > 0 ? fmt::format("-ngl {} -c {}, or ", layers, context) : "";
       ways += "--device cpu, or ";
     }

@@ -62,6 +62,13 @@ def test_ngl_turns_the_plan_off(ridge, model, least_memory):
     assert "no -ngl" in result.stderr
 
 
+@pytest.mark.parametrize("model", ["gemma4-e4b"], indirect=True)
+def test_layers_that_share_keys_do_not_hide_a_lack_of_memory(ridge, model):
+    result = ridge("run", model, "a", "--raw", "--device", H100, *SMALL, "--gpu-memory", 1, check=False)
+    assert result.returncode == 1
+    assert "does not fit" in result.stderr and "-ngl" not in result.stderr
+
+
 @pytest.mark.parametrize("model", ["qwen3-30b-a3b"], indirect=True)
 def test_the_hosts_share_cannot_be_simulated(ridge, model):
     result = ridge("explain", model, "--device", H100, "-ncmoe", 1, check=False)
