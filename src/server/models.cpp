@@ -172,9 +172,11 @@ class Models::Registry {
 
   bool suits(const Entry& entry, const ModelWish& wish) const {
     const engine::Service& service = entry.model->service();
-    return context_for(wish.context, entry.model->facts().trained_context) <= service.context() &&
-           service.stats().failure.empty() &&
-           (entry.model->embedder() == nullptr || entry.model->embedder()->failure().empty());
+    const engine::Embedder* embedder = entry.model->embedder();
+    const int trained = entry.model->facts().trained_context, context = context_for(wish.context, trained);
+    // An encoder never gets more than its trained length, whatever -c says.
+    return (embedder != nullptr ? std::min(context, trained) : context) <= service.context() &&
+           service.stats().failure.empty() && (embedder == nullptr || embedder->failure().empty());
   }
 
   Lease lease(Entry& entry, const ModelWish& wish) {

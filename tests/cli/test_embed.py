@@ -199,6 +199,12 @@ def test_a_client_that_leaves_cancels_its_texts(serve, minilm):
     wait_until(lambda: server.request("/api/embed", {"input": "a"}).status == 200)
 
 
+def test_an_encoder_stays_loaded_under_a_longer_context_than_its_own(serve, minilm):
+    server = serve(minilm, "-c", 4096)
+    server.json("/v1/embeddings", {"input": "a"})
+    assert "unloaded" not in server.log()
+
+
 def test_rerank(ranking):
     expected = RECORDED["minilm_scores"]
     reply = ranking.json("/v1/rerank", {"model": "any", "query": QUERY, "documents": [*TEXTS, TOO_LONG]})
