@@ -178,6 +178,15 @@ def test_ollamas_own_names_are_translated_or_refused(stores):
         8,
         ["output_norm.weight"],
     )
+    assert keys["tokenizer.ggml.add_space_prefix"] is False
+    early = {"gemma3.context_length": 8192, "gemma3.final_logit_softcapping": 30.0}
+    keys = described("gemma3", early | {"gemma3.block_count": 26}, ["output_norm.weight"])[0]
+    assert not {"gemma3.final_logit_softcapping", "gemma3.rope.scaling.factor"} & keys.keys()
+    keys = described("gemma3", early | {"gemma3.block_count": 34}, ["output_norm.weight"])[0]
+    assert keys["gemma3.rope.scaling.factor"] == 8
+    keys = described("gemma3", early | {"gemma3.rope.scaling.beta_fast": 64.0}, ["output_norm.weight"])[0]
+    assert (keys["gemma3.rope.scaling.yarn_beta_fast"], keys["gemma3.final_logit_softcapping"]) == (64, 30)
+    assert "alternates the rows" in described("gptoss", {}, ["blk.0.ffn_gate_up_exps.weight"])[2]
     assert "Ollama's own GGUF of qwen35" in described("qwen35", {}, ["v.blk.0.attn_q.weight"])[2]
 
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 #include "format/diagnosis.h"
@@ -22,8 +23,21 @@ void set_default(Metadata& keys, std::string_view key, float value) {
   if (!keys.has(key)) keys.set_f32(key, value);
 }
 
-void translate_gemma3(ModelFile::Contents& contents) {
+// Ollama's first files state the wrong things, and it corrects them by their count of layers as it loads them.
+void correct_gemma3(Metadata& keys) {
+  constexpr int64_t kLayersOf1B = 26;
+  constexpr std::array<int64_t, 3> kLayersOfLarger = {34, 48, 62};
   constexpr int64_t kScaledContext = 131072;  // every size but 1B
+  const int64_t layers = keys.find_integer("gemma3.block_count").value_or(0);
+  if (layers == kLayersOf1B) keys.erase("gemma3.final_logit_softcapping");
+  const bool scaled =
+      std::ranges::count(kLayersOfLarger, layers) != 0 || keys.find_integer("gemma3.context_length") >= kScaledContext;
+  if (!scaled || keys.has("gemma3.rope.scaling.type")) return;
+  keys.set_string("gemma3.rope.scaling.type", "linear");
+  set_default(keys, "gemma3.rope.scaling.factor", 8);
+}
+
+void translate_gemma3(ModelFile::Contents& contents) {
   Metadata& keys = contents.metadata;
   const bool is_ollamas = std::erase_if(contents.tensors, is_not_for_text) != 0 ||
                           keys.has("gemma3.mm.tokens_per_image") || keys.has("gemma3.rope.global.freq_base") ||
@@ -33,12 +47,14 @@ void translate_gemma3(ModelFile::Contents& contents) {
   if (keys.has("gemma3.pooling_type")) throw InputError("Ollama's embeddinggemma is not supported");
   rename_key(keys, "gemma3.rope.global.freq_base", "gemma3.rope.freq_base");
   rename_key(keys, "gemma3.rope.local.freq_base", "gemma3.rope.freq_base_swa");
+  rename_key(keys, "gemma3.rope.scaling.beta_fast", "gemma3.rope.scaling.yarn_beta_fast");
+  rename_key(keys, "gemma3.rope.scaling.beta_slow", "gemma3.rope.scaling.yarn_beta_slow");
   set_default(keys, "gemma3.attention.layer_norm_rms_epsilon", 1e-6F);
   set_default(keys, "gemma3.rope.freq_base", 1e6F);
   set_default(keys, "gemma3.rope.freq_base_swa", 1e4F);
-  if (keys.find_integer("gemma3.context_length") < kScaledContext || keys.has("gemma3.rope.scaling.type")) return;
-  keys.set_string("gemma3.rope.scaling.type", "linear");
-  set_default(keys, "gemma3.rope.scaling.factor", 8);
+  // Ollama never puts a space before a text, and so writes no key to turn that off.
+  if (!keys.has("tokenizer.ggml.add_space_prefix")) keys.set_bool("tokenizer.ggml.add_space_prefix", false);
+  correct_gemma3(keys);
 }
 
 void translate_gpt_oss(ModelFile::Contents& contents) {
@@ -57,6 +73,13 @@ void translate_gpt_oss(ModelFile::Contents& contents) {
   keys.set_string("tokenizer.ggml.pre", "gpt-4o");
   if (!keys.has("gpt-oss.rope.scaling.type")) keys.set_string("gpt-oss.rope.scaling.type", "yarn");
   for (Tensor& tensor : contents.tensors) {
+    // Under this name every other GGUF has all the gate's rows first.
+    if (tensor.name.ends_with(".ffn_gate_up_exps.weight")) {
+      throw InputError(
+          "this is Ollama's older GGUF of gpt-oss, whose {} alternates the rows of gate and up. Use one from Hugging "
+          "Face, as hf:OWNER/REPO:QUANT",
+          printable(tensor.name));
+    }
     for (const auto& [from, to] : kEndings) {
       if (tensor.name.ends_with(from)) tensor.name.replace(tensor.name.size() - from.size(), from.size(), to);
     }
