@@ -6,6 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 from gguf_file import Gguf, encoded
+from test_lora import PLAIN_GGUF
 from tiny_model import random_weights, write_model
 
 TENSORS = {f"t{9 - i}": np.arange(3 * (i + 1), dtype="f4").reshape(3, -1) for i in range(7)}
@@ -63,6 +64,23 @@ def test_nothing_is_lost_to_a_refusal(ridge, whole, tmp_path):
     ):
         assert words in ridge(*arguments, check=False).stderr
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_neither_a_model_behind_quant_nor_an_adapter_is_overwritten(ridge, tmp_path):
+    model, adapter, text = tmp_path / "m.gguf", tmp_path / "adapter.gguf", tmp_path / "text.txt"
+    ridge("quantize", write_model(tmp_path / "tiny", random_weights()), model, "F32")
+    adapter.write_bytes(PLAIN_GGUF.read_bytes())
+    text.write_text("some words " * 100)
+    before = [path.read_bytes() for path in (model, adapter)]
+    for arguments, words in (
+        (("merge", model, model, "--quant", "Q8_0"), "no --quant"),
+        (("split", model, tmp_path / "part", "--quant", "Q8_0"), "no --quant"),
+        (("quantize", model, model, "Q8_0", "--quant", "F16"), "overwrite the input"),
+        (("imatrix", model, "-f", text, "-o", model, "--quant", "Q8_0"), "overwrite the input"),
+        (("imatrix", model, "-f", text, "-o", adapter, "--lora", adapter), "overwrite the input"),
+    ):
+        assert words in ridge(*arguments, env={"XDG_CACHE_HOME": tmp_path / "cache"}, check=False).stderr
+    assert [path.read_bytes() for path in (model, adapter)] == before
 
 
 def test_a_failure_in_the_last_shard_leaves_no_shard(ridge, tmp_path):

@@ -7,6 +7,8 @@
 #include "cli/engine_arguments.h"
 #include "cli/hub_terminal.h"
 #include "cli/model_argument.h"
+#include "format/outline.h"
+#include "models/convert/quantize.h"
 #include "perf/importance.h"
 #include "text/tokenizer/tokenizer.h"
 
@@ -55,7 +57,10 @@ class ImatrixCommand final : public Command {
  private:
   // Before the long part.
   void check_output(const format::ModelFile& model) const {
-    std::vector<fs::path> inputs = model.files();
+    // With --quant, `model` is a copy of what the user named.
+    std::vector<fs::path> inputs = models::input_files(format::open_outline(resolve_model(model_.name())));
+    inputs.insert(inputs.end(), model.files().begin(), model.files().end());
+    for (const models::AdapterChoice& adapter : model_.adapters()) inputs.push_back(adapter.path);
     inputs.emplace_back(file_);
     for (const fs::path& input : inputs) {
       if (std::error_code absent; fs::equivalent(input, output_, absent)) {

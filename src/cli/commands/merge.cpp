@@ -20,6 +20,7 @@ class MergeCommand final : public Command {
   int run() override {
     model_.shift_positional(output_);
     if (!output_) throw UsageError("merge takes any one shard, and OUT.gguf");
+    if (!model_.quant().empty()) throw UsageError("merge takes no --quant; 'ridge quantize' reads shards too");
     format::merge_gguf(model_.resolve(), *output_, terminal_progress());
     clear_progress();
     const uint64_t bytes = std::filesystem::file_size(*output_);

@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "cli/hub_terminal.h"
 #include "cli/model_argument.h"
+#include "format/outline.h"
 #include "format/summary.h"
 
 namespace ridge::cli {
@@ -31,6 +32,7 @@ class QuantizeCommand : public Command {
     if (!output_ || !type_) throw UsageError("quantize takes MODEL OUT.gguf TYPE; --help lists the types");
     const models::Mix& mix = models::find_mix(*type_);
     ThreadPool pool(threads_.value_or(default_thread_count()));
+    if (!model_.quant().empty()) refuse_to_overwrite_original();
     const format::ModelFile source = format::ModelFile::open(model_.resolve());
     const std::optional<models::Importance> importance = read_importance();
     const auto start = std::chrono::steady_clock::now();
@@ -50,6 +52,15 @@ class QuantizeCommand : public Command {
   }
 
  private:
+  // With --quant, models::quantize sees only a copy of what the user named.
+  void refuse_to_overwrite_original() const {
+    for (const auto& input : models::input_files(format::open_outline(resolve_model(model_.name())))) {
+      if (std::error_code absent; std::filesystem::equivalent(input, *output_, absent)) {
+        throw InputError("writing {} would overwrite the input. Choose another name", *output_);
+      }
+    }
+  }
+
   std::optional<models::Importance> read_importance() const {
     if (!imatrix_) return std::nullopt;
     if (std::error_code absent; std::filesystem::equivalent(*imatrix_, *output_, absent)) {

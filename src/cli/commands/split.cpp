@@ -27,6 +27,7 @@ class SplitCommand final : public Command {
   int run() override {
     model_.shift_positional(prefix_);
     if (!prefix_ || prefix_->empty()) throw UsageError("split takes MODEL OUT");
+    if (!model_.quant().empty()) throw UsageError("split takes no --quant; run 'ridge quantize' first");
     format::ShardLimits limits;
     if (size_) limits.bytes = parse_size("--max-size", *size_);
     if (tensors_ || !size_)
