@@ -67,6 +67,13 @@ def assert_agree(embeddings, expected, least=0.9999):
     assert min((embeddings * expected).sum(1) / np.linalg.norm(expected, axis=1)) >= least
 
 
+def test_a_guess_at_the_pooling_is_named(ridge, minilm, tmp_path):
+    for name in ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"):
+        (tmp_path / name).symlink_to(Path(minilm) / name)
+    assert "states no pooling" in ridge("embed", tmp_path, "a").stderr
+    assert "states no pooling" not in ridge("embed", tmp_path, "a", "--pooling", "cls").stderr
+
+
 @pytest.mark.parametrize("device", ["auto", "reference"])
 def test_minilm_embeds_as_sentence_transformers_does(ridge, minilm, device):
     count = 4 if device == "reference" else 6
