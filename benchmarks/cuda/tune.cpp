@@ -2,7 +2,8 @@
 //
 // A trial is a line: `MODE SEQUENCES ROWS DEPTH [name=number,...]`. Every mode prints the median time of a replayed
 // step. `step` prints only that; `kernels` adds each kernel's mean time, one launch at a time; and `timeline` adds what
-// the blocks did inside the step. Up to 16 ROWS are a token and its drafts, and each is an output. The cache below DEPTH holds zeros, so use `ridge bench` for figures to quote.
+// the blocks did inside the step. Up to 16 ROWS are a token and its drafts, and each is an output. The cache below
+// DEPTH holds zeros, so use `ridge bench` for figures to quote.
 
 #include <algorithm>
 #include <chrono>

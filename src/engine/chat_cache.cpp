@@ -78,7 +78,8 @@ int prefix_capacity(Runtime& runtime) {
   }
   // Without full attention, entries hold no pages and only lead to the checkpoints.
   if (!has_full) pages *= runtime.engine().context() / graph::kPageTokens + 1;
-  if (host_page_bytes != 0) pages = std::min(pages, std::min(kMostHostBytes, available_host_bytes() / 4) / host_page_bytes);
+  if (host_page_bytes != 0)
+    pages = std::min(pages, std::min(kMostHostBytes, available_host_bytes() / 4) / host_page_bytes);
   return static_cast<int>(std::min(pages, kMostEntries));
 }
 

@@ -76,7 +76,9 @@ bool DiskCache::restore(const std::string& tenant, std::span<const Token> tokens
   const PageKeys keys(fingerprint_, tenant, {tokens.begin(), tokens.end()});
   // A request computes its last token again.
   const int last = static_cast<int>(tokens.size()) - 1;
-  const auto least_of_use = [&] { return std::max(prefixes_.find(tenant, tokens.first(last)).length + 1, kLeastResumedTokens); };
+  const auto least_of_use = [&] {
+    return std::max(prefixes_.find(tenant, tokens.first(last)).length + 1, kLeastResumedTokens);
+  };
   const int pages =
       prefixes_.needs_checkpoints() ? longest_stored_end(keys, least_of_use(), last) / kPageTokens : keys.whole_pages();
   std::vector<std::byte> bytes;

@@ -2,7 +2,6 @@
 
 #include <openssl/sha.h>
 
-
 #include "graph/graph.h"
 
 namespace ridge::engine {
@@ -21,7 +20,8 @@ PageKey chain(const PageKey& before, std::span<const Item> items) {
 
 PageKeys::PageKeys(const std::string& fingerprint, const std::string& tenant, std::vector<Token> tokens)
     : tokens_(std::move(tokens)), chain_{chain<char>(chain<char>({}, fingerprint), tenant)} {
-  for (std::span<const Token> rest = tokens_; rest.size() >= graph::kPageTokens; rest = rest.subspan(graph::kPageTokens)) {
+  for (std::span<const Token> rest = tokens_; rest.size() >= graph::kPageTokens;
+       rest = rest.subspan(graph::kPageTokens)) {
     chain_.push_back(chain(chain_.back(), rest.first(graph::kPageTokens)));
   }
 }

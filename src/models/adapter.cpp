@@ -42,8 +42,7 @@ const Tensor& changed_matrix(const Model& model, const std::string& name) {
   throw InputError("it changes {}, which this model lacks. It is for another model", format::printable(name));
 }
 
-Update fitted(const Model& model, const std::string& name, const LowRank& given, format::Source source,
-              float scale) {
+Update fitted(const Model& model, const std::string& name, const LowRank& given, format::Source source, float scale) {
   const Tensor& matrix = changed_matrix(model, name);
   if (matrix.shape.size() > 2) throw InputError("it changes {}, and adapters of experts are not supported", name);
   const int64_t rank = given.up.columns();

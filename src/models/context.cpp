@@ -15,7 +15,8 @@ Model for_context(Model model, int context) {
   std::shared_ptr<graph::Rope> rope;
   for (graph::Node& node : model.graph.nodes) {
     auto* attention = std::get_if<graph::Attention>(&node.operation);
-    if (attention == nullptr || !attention->rope || attention->rope->frequencies.size() != fitting.frequencies.size()) continue;
+    if (attention == nullptr || !attention->rope || attention->rope->frequencies.size() != fitting.frequencies.size())
+      continue;
     if (!rope) {
       rope = std::make_shared<graph::Rope>(*attention->rope);
       rope->frequencies = fitting.frequencies;

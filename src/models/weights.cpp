@@ -70,7 +70,8 @@ graph::Weight Weights::keep(format::Tensor tensor) {
 }
 
 graph::Weight Weights::columns(graph::Weight bias, const std::string& name, int64_t first, int64_t count) {
-  const std::vector<float> all = format::has_data(*bias) ? bias->to_floats() : std::vector<float>(bias->rows() * bias->columns());
+  const std::vector<float> all =
+      format::has_data(*bias) ? bias->to_floats() : std::vector<float>(bias->rows() * bias->columns());
   std::vector<float> values;
   for (int64_t start = first; start < std::ssize(all); start += bias->columns()) {
     values.insert(values.end(), all.begin() + start, all.begin() + start + count);

@@ -76,7 +76,10 @@ def test_a_bad_result_file_changes_no_page(folder):
     assert (folder / "README.md").read_text() == (ROOT / "README.md").read_text()
 
 
-@pytest.mark.parametrize("kind", ["speed-cuda", "speed-cpu", "speed-models", "speed-types", "offload", "serving-cuda", "serving-cpu", "checks"])
+@pytest.mark.parametrize(
+    "kind",
+    ["speed-cuda", "speed-cpu", "speed-models", "speed-types", "offload", "serving-cuda", "serving-cpu", "checks"],
+)
 def test_the_docs_show_the_saved_results(folder, kind):
     assert script("publish.py", ROOT / f"docs/results/{kind}.json", "--root", folder).returncode == 0
     for page in ("README.md", "docs/performance.md"):

@@ -269,8 +269,7 @@ void add_routing_cases(std::vector<Case>& cases, int rows) {
   add({.name = "gelu", .activation = Activation::kGelu, .biases = true}, 3, 3);
   add({.name = "sigmoid-gate", .activation = Activation::kSigmoid}, 3, 2);
   add({.name = "tanh", .activation = Activation::kTanh}, 1, 1);
-  add_experts(cases,
-              {kPlain, all_of(Type::kF16), rows, 40, 8, rows == 1 ? 512 : 600, rows == 1 ? 10 : 14});
+  add_experts(cases, {kPlain, all_of(Type::kF16), rows, 40, 8, rows == 1 ? 512 : 600, rows == 1 ? 10 : 14});
 }
 
 void add_quick_cases(std::vector<Case>& cases) {

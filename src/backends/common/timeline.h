@@ -31,7 +31,7 @@ struct Kernel {
   int node = -1;  // in Timeline::graph; -1 for work of the step itself
   std::optional<LaunchShape> launch;
   std::optional<SideWork> side_work;  // absent for the kernel that does the node's own work
-  double portion = 1;  // of that work, relative to the node's other kernels that do some
+  double portion = 1;                 // of that work, relative to the node's other kernels that do some
 };
 
 struct TimedKernel {

@@ -18,8 +18,8 @@ struct Tiling {
   int chunk_unit = 1;       // TileCounts::short_chunks is a power of two of these
   bool ordered = false;     // whether a short tile stays within one chunk, and so gets the bits of lone rows
   bool of_outputs = false;  // whether some node attends for the step's outputs
-  bool segments = false;  // as in StepStructure
-  int recurrent_rows = 0;  // of the longest span that a delta net takes row by row; 0 if there is no delta net
+  bool segments = false;    // as in StepStructure
+  int recurrent_rows = 0;   // of the longest span that a delta net takes row by row; 0 if there is no delta net
 };
 
 // What launches need to know of a list of tiles, in which the short ones come first.

@@ -16,7 +16,11 @@ constexpr int kMostUnreadRows = 1024;
 class HeadDrafter final : public Drafter {
  public:
   HeadDrafter(std::unique_ptr<backends::Program> program, backends::ProgramOptions limits, int width, double cost)
-      : program_(std::move(program)), limits_(std::move(limits)), width_(width), cost_(cost), seats_(limits_.max_spans) {
+      : program_(std::move(program)),
+        limits_(std::move(limits)),
+        width_(width),
+        cost_(cost),
+        seats_(limits_.max_spans) {
     std::iota(seats_.rbegin(), seats_.rend(), 0);
   }
 

@@ -15,7 +15,8 @@ double seconds_for(double amount, double rate) { return rate > 0 ? amount / rate
 Effort effort_of(const backends::TimedKernel& timed, const KernelWork& work, const DevicePart& part) {
   const auto [read_rate, flop_rate] = std::pair(part.limits.read_bytes_per_s, part.limits.flops_per_s);
   Effort effort{.seconds = timed.seconds, .gap_seconds = timed.gap_seconds, .bytes = work.bytes, .flops = work.flops};
-  effort.floor_seconds = std::max(seconds_for(work.own.memory_bytes(), read_rate), seconds_for(work.own.flops, flop_rate));
+  effort.floor_seconds =
+      std::max(seconds_for(work.own.memory_bytes(), read_rate), seconds_for(work.own.flops, flop_rate));
   effort.memory_seconds = seconds_for(effort.bytes, read_rate);
   effort.compute_seconds = seconds_for(effort.flops, flop_rate);
   return effort;

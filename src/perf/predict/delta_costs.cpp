@@ -37,7 +37,8 @@ Formula scan(const CostTerms& terms, const KernelLaunch& launch, const DeltaPara
   constexpr double kChunkFlops = 2.0 * (kDeltaDim / 2) * kDeltaChunk * (3 * kDeltaDim + 2 * kDeltaChunk);  // of a block
   const std::vector<int64_t> rows = span_rows(terms.step.shape);
   double chunks = 0;  // of all blocks
-  for (int span = 0; span < params.span_count; ++span) chunks += 1.0 * ceil_div(rows[span], kDeltaChunk) * launch.grid.x;
+  for (int span = 0; span < params.span_count; ++span)
+    chunks += 1.0 * ceil_div(rows[span], kDeltaChunk) * launch.grid.x;
   const auto longest = static_cast<double>(ceil_div(rows.front(), kDeltaChunk));
   const double busiest = std::max(longest, chunks / terms.sms());
   return {{terms.cycles(kScanStart)}, {terms.tensor_limit(busiest * kChunkFlops), {terms.cycles(kScanChunk, busiest)}}};

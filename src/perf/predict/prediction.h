@@ -41,7 +41,7 @@ struct Prediction {
   std::optional<Speed> prefill;
   std::optional<double> first_token_seconds;  // of one prompt
   double floor_seconds = 0;                   // of a decode step, which gives each sequence a token
-  std::vector<std::string> notes;  // what was assumed of this model on this target
+  std::vector<std::string> notes;             // what was assumed of this model on this target
 };
 
 // Throws UsageError for a question out of range, and InputError for a model that the target's backend cannot run.

@@ -123,7 +123,8 @@ class CpuModel final : public StepModel {
       const graph::Cache& cache = graph_.caches[attention->cache];
       return cache.type == graph::CacheType::kF16 && cache.latent_values == 0;
     }
-    if (std::holds_alternative<graph::Linear>(node.operation)) return std::ranges::count(kTypes, first_matrix(node)->type) > 0;
+    if (std::holds_alternative<graph::Linear>(node.operation))
+      return std::ranges::count(kTypes, first_matrix(node)->type) > 0;
     return first_matrix(node) == nullptr && !std::holds_alternative<graph::DeltaNet>(node.operation);
   }
 
