@@ -57,6 +57,7 @@ void size_pools(std::span<const graph::Cache> caches, const LoadOptions& options
   const int64_t checkpoints = options.checkpoints >= 0
                                   ? options.checkpoints
                                   : count_checkpoints(caches, context, static_cast<int>(sequences), free_bytes);
+  const bool has_checkpoints = std::ranges::count(caches, CacheKind::kFull, &graph::Cache::kind) < std::ssize(caches);
   program.pages.clear();
   for (const graph::Cache& cache : caches) {
     const int64_t one = pages_for_sequence(cache, context, program.max_rows);
@@ -69,6 +70,8 @@ void size_pools(std::span<const graph::Cache> caches, const LoadOptions& options
     int64_t spare = checkpoints * checkpoint_pages(cache, context);
     if (cache.kind == CacheKind::kSlidingWindow)
       spare = std::min(spare, std::max<int64_t>(whole - pages, 0) + checkpoints);
+    // Each also has its own copy of a partly filled page, which a chat that nearly fills its context must not evict.
+    if (cache.kind == CacheKind::kFull && has_checkpoints && !options.cache_tokens) spare = checkpoints;
     program.pages.push_back(static_cast<int>(pages + spare));
   }
 }
