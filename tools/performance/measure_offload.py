@@ -4,12 +4,11 @@
     measure_offload.py build/ridge --llama llama.cpp/build/bin --scratch /tmp/models --output offload.json
 
 This process holds all of the card's memory but --memory. Ridge gets no flags. llama.cpp runs with each of
---peer-flags and two step sizes, and its best result in each test counts.
+--peer-flags, and its best result in each test counts.
 """
 
 import argparse
 import ctypes
-import json
 import os
 import statistics
 import sys
@@ -23,10 +22,8 @@ from programs import Failure, Ridge, add_samples, describe_machine, parse_json, 
 MODEL = Model("qwen3-30b-a3b", "Q4_K_M")
 TARGET_RATIO = 1.2
 TIMEOUT = 300
-# llama.cpp's step, and the tests that it suits.
-PEER_STEPS = {512: ["-p", "512", "-n", "128"], 4096: ["-p", "4096", "-n", "0"]}
-# Its own fitting with a small margin, with the weights in pinned memory and in their mapping.
-PEER_FLAGS = ["-fitt 384 -lm none", "-fitt 384 -lm mmap"]
+# Its own fitting with a small margin, with the weights in their mapping and in pinned memory. -ub is for pp4096.
+PEER_FLAGS = [f"-fitt 300 -lm {mode}" for mode in ("mmap", "none -b 4096 -ub 4096", "none", "mmap -b 4096 -ub 4096")]
 
 Rows = dict[str, dict[str, Any]]
 
@@ -57,23 +54,20 @@ def measure_ridge(args: argparse.Namespace, model: Path, rows: Rows) -> str:
     return next(line for line in result.stderr.splitlines() if "host memory" in line).removeprefix("note: ")
 
 
-def measure_peer(args: argparse.Namespace, model: Path, step: int, rows: Rows) -> None:
+def measure_peer(args: argparse.Namespace, model: Path, flags: str, rows: Rows) -> None:
     bench = [args.llama / "llama-bench", "-m", model, "-fa", "on", "-dev", "CUDA0", "-o", "json", "-r", args.repeats]
-    for choice in args.peer_flags:
-        flags = f"{choice} -b {step} -ub {step}"
-        try:
-            output = run(
-                [*bench, "-t", len(os.sched_getaffinity(0)), *flags.split(), *PEER_STEPS[step]], TIMEOUT
-            ).stdout
-        except Failure as error:
-            print(f"llama.cpp {flags}: {error}", flush=True)
-            continue
-        for test in parse_json(output):
-            row, samples = rows[llama_test_name(test)], test["samples_ts"]
-            print(f"llama.cpp {flags}: {row['test']} {statistics.median(samples):.1f}", flush=True)
-            if statistics.median(samples) > row["llama.cpp"].get("median", 0):
-                row["llama.cpp"] = {"flags": flags}
-                add_samples(row, "llama.cpp", samples)
+    tests = ["-p", 4096, "-n", 0] if "-ub" in flags.split() else ["-p", 512, "-n", 128]
+    try:
+        output = run([*bench, "-t", len(os.sched_getaffinity(0)), *flags.split(), *tests], TIMEOUT).stdout
+    except Failure as error:
+        print(f"llama.cpp {flags}: {error}", flush=True)
+        return
+    for test in parse_json(output):
+        row, samples = rows[llama_test_name(test)], test["samples_ts"]
+        print(f"llama.cpp {flags}: {row['test']} {statistics.median(samples):.1f}", flush=True)
+        if statistics.median(samples) > row["llama.cpp"].get("median", 0):
+            row["llama.cpp"] = {"flags": flags}
+            add_samples(row, "llama.cpp", samples)
 
 
 def main() -> None:
@@ -95,12 +89,13 @@ def main() -> None:
         model = Scratch(args.scratch).path(MODEL)
         leave_free(int(args.memory * 1e9))
         plan = measure_ridge(args, model, rows)
-        print(plan, json.dumps(rows), flush=True)
-        for step in PEER_STEPS:
-            measure_peer(args, model, step, rows)
+        print(plan, {test: row["ridge"]["median"] for test, row in rows.items()}, flush=True)
+        heading = {"kind": "offload", "machine": describe_machine("cuda"), "plan": plan}
+        for flags in args.peer_flags:
+            measure_peer(args, model, flags, rows)
+            save(args.output, heading | {"rows": [*rows.values()]})
     except (Failure, OSError) as error:
         sys.exit(str(error))
-    save(args.output, {"kind": "offload", "machine": describe_machine("cuda"), "plan": plan, "rows": [*rows.values()]})
 
 
 if __name__ == "__main__":
