@@ -93,6 +93,7 @@ def check_memory(setup: Setup) -> Iterator[Finding]:
 def steps_that_differ(setup: Setup) -> tuple[float, str]:
     """One long reply twice from one seed, replayed and launched kernel by kernel. Both load the card at once."""
     command = ["run", setup.scratch.path(ENDLESS_MODEL), "--raw", "Hello", "--seed", 1, "-n", setup.steps]
+    command += ["--draft", "none"]
     command += ["-c", setup.steps + 64]
     eager = ["--disable", "replay,pipelining" if setup.ridge.device == "cuda" else "pipelining"]
     with concurrent.futures.ThreadPoolExecutor() as pool:

@@ -55,7 +55,8 @@ class Bench:
 
     def serve(self, *flags: object) -> contextlib.AbstractContextManager[Server]:
         room = ["-c", PREFIX + 192, "--cache-tokens", 4 * PREFIX + 2 * self.clients * (PROMPT + REPLY)]
-        command = self.ridge.command("serve", self.model, "-t", self.threads, "-q", *room, *flags)
+        # Random weights repeat themselves, so drafts would be accepted far more often than with a real model.
+        command = self.ridge.command("serve", self.model, "-t", self.threads, "-q", "--draft", "none", *room, *flags)
         return serving(command, self.ridge.timeout)
 
     def compare(self, name: str, unit: str, least: float, sides: dict[str, Callable[[], float]]) -> Row:

@@ -28,7 +28,7 @@ PARTS = {
         (README, "headline-cuda", tables.headline),
     ],
     "speed-cpu": [(PAGE, "speed-cpu", tables.comparison), (README, "headline-cpu", tables.headline)],
-    "speed-models": [(PAGE, "speed-models", tables.models)],
+    "speed-models": [(PAGE, "speed-models", tables.models), (README, "headline-models", tables.models_headline)],
     "speed-types": [(PAGE, "speed-types", tables.types)],
     "offload": [(PAGE, "offload", tables.offload)],
     "serving-cuda": [(PAGE, "serving-cuda", tables.serving), (README, "headline-serving", tables.serving_headline)],

@@ -98,6 +98,17 @@ def models(results: Result) -> str:
     return f"{machine_line(results)}\n\n{table(columns, cells, 2)}"
 
 
+def models_headline(results: Result) -> str:
+    def span(test: str) -> str:
+        rows = [row for row in results["rows"] if row["test"] == test]
+        ratios = [(median(row) or 0) / peer for row in rows if (peer := median(row, "llama.cpp"))]
+        return f"**{min(ratios):.1f}× to {max(ratios):.1f}×** in {test}"
+
+    count = len({row["model"] for row in results["rows"]})
+    models = f"{count} Qwen3, Qwen3.5, Gemma 4 and gpt-oss models"
+    return f"- {device_name(results)}, {models}, beside llama.cpp: {span('tg128')}, and {span('pp4096')}."
+
+
 def types(results: Result) -> str:
     prefill = {row["model"]: row for row in results["rows"] if row["test"] == "pp512"}
     cells = (
@@ -127,7 +138,7 @@ def offload(results: Result) -> str:
         for row in results["rows"]
     )
     columns = ["Test", "llama.cpp's best flags", "llama.cpp", "Ridge", "Ratio", "Target"]
-    return f"{machine_line(results)} Ridge's plan: {results['plan']}\n\n{table(columns, cells, 2)}"
+    return f"{machine_line(results)}\nRidge's plan: {results['plan']}.\n\n{table(columns, cells, 2)}"
 
 
 def older_kernels(results: Result) -> str:
