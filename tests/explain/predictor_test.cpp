@@ -5,6 +5,7 @@
 #include "cuda/virtual_card.h"
 #include "perf/explain/record.h"
 #include "perf/predict/prediction.h"
+#include "quant/codebooks.h"
 
 namespace ridge::test {
 namespace {
@@ -46,7 +47,12 @@ TEST(Predictor, PlansTheLaunchesAndTheMemoryOfARealLoad) {
 
   const perf::MemoryUse memory = predictor.memory();
   const auto [backend, program] = runtime.segments().front();
-  EXPECT_NEAR(memory.weights + memory.cache + memory.work, free_before - backend->free_bytes(), 4096);
+  // The codebooks in a module's own data count as the driver's memory, as its code does.
+  using namespace quant;
+  constexpr uint64_t kCodebookBytes = sizeof kCodebookValues<kIQ1Book> + sizeof kCodebookValues<kIQ2_XXSBook> +
+                                      sizeof kCodebookValues<kIQ2_XSBook> + sizeof kCodebookValues<kIQ2_SBook> +
+                                      sizeof kCodebookValues<kIQ3_XXSBook> + sizeof kCodebookValues<kIQ3_SBook>;
+  EXPECT_NEAR(memory.weights + memory.cache + memory.work + kCodebookBytes, free_before - backend->free_bytes(), 4096);
 
   perf::Bench bench(runtime, {}, {});
   using Kind = perf::Workload::Kind;

@@ -46,13 +46,16 @@ TEST_P(Decoder, RunsQuantized) {
   EXPECT_LT(usual_kl(model.logprobs, recorded_rows(model, quantized(model, "Q8_0"), on("cpu")), 50), 0.1);
 }
 
-// Products with a block type round their inputs.
-double kl_limit(const std::string& name) { return name.ends_with("mxfp4") ? 2e-2 : 1e-3; }
+// The CPU's products with a block type round their inputs to 8 bits, to which random weights are sensitive.
+double kl_limit(const std::string& name, const std::string& device) {
+  return name.ends_with("mxfp4") && device == "cpu" ? 2e-2 : 1e-3;
+}
 
 TEST_P(Decoder, FastBackendsAgree) {
   const RecordedModel model(GetParam(), quant::Type::kBF16);
   for (const std::string& device : devices_with_a_gpu()) {
-    EXPECT_LT(usual_kl(model.logprobs, recorded_rows(model, model.as_folder(), on(device))), kl_limit(GetParam()))
+    EXPECT_LT(usual_kl(model.logprobs, recorded_rows(model, model.as_folder(), on(device))),
+              kl_limit(GetParam(), device))
         << device;
   }
 }
@@ -67,7 +70,8 @@ TEST_P(Decoder, AgreesWhenSplitBetweenTheCpuAndAGpu) {
   model.logprobs.resize(model.rows.size());
   engine::LoadOptions options = on(gpu);
   options.gpu_layers = models::build_model(model.as_folder()).layers() - 1;
-  EXPECT_LT(usual_kl(model.logprobs, recorded_rows(model, model.as_folder(), options)), kl_limit(GetParam()));
+  const double on_cpu = usual_kl(model.logprobs, recorded_rows(model, model.as_folder(), on("cpu")));
+  EXPECT_LT(usual_kl(model.logprobs, recorded_rows(model, model.as_folder(), options)), std::max(1e-3, 1.5 * on_cpu));
 }
 
 TEST_P(Decoder, BuildsFromShapesAlone) {
