@@ -73,6 +73,12 @@ Runtime::Runtime(models::Model model, const LoadOptions& options)
                                  placement_.options.max_context, model_.trained_context));
   }
 
+  if (!model_.graph.logits && model_.pooling == models::Pooling::kNone) {
+    notes_.emplace_back(
+        "the model states no pooling, so its tokens are averaged. --pooling chooses, and 'ridge pull' fetches a "
+        "modules.json that another program left out");
+  }
+
   std::vector<std::unique_ptr<backends::Program>> programs;
   programs.reserve(placement_.segments.size());
   for (const graph::Segment& segment : placement_.segments) {

@@ -22,6 +22,7 @@ struct Scheme {
   static constexpr int kTopValue = kShifted ? 9 : kBook.levels[kBook.level_count - 1];
 
   static int value(const Octet& octet, int i) {
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): these are numbers
     const int entry_value = kCodebookValues<kCodebook>.values[octet.entries[i / kBook.width]][i % kBook.width];
     if (kShifted) return 8 * entry_value + (octet.signs != 0 ? -1 : 1);
     return (octet.signs >> i & 1) != 0 ? -entry_value : entry_value;

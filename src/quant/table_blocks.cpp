@@ -14,6 +14,7 @@ constexpr int kGroupValues = 32;
 // The levels of a grid, from a table. Their midpoints are multiples of a half, so 2q rounded down names the nearest.
 template <const int8_t (&kTable)[16]>
 struct TableLevels {
+  // NOLINTNEXTLINE(bugprone-signed-char-misuse): these are numbers
   static constexpr int kLowest = *std::ranges::min_element(kTable), kHighest = *std::ranges::max_element(kTable);
   static constexpr auto kCodes = [] {
     std::array<uint8_t, 2 * (kHighest - kLowest) + 1> codes = {};

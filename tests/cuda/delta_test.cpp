@@ -87,6 +87,7 @@ TEST(DeltaChunks, AnyStepFitsItsRecordsAndChunksItsLongestSpan) {
     constexpr int kRecurrentRows = 24;
     const auto lengths = *rc::gen::nonEmpty(rc::gen::container<std::vector<int>>(rc::gen::inRange(1, 300)));
     std::vector<cuda::QueryTile> spans;
+    spans.reserve(lengths.size());
     int rows = 0;
     for (const int length : lengths) spans.push_back({std::exchange(rows, rows + length), length});
     const cuda::ChunkedSpans chunked = cuda::choose_chunked(spans, kRecurrentRows);

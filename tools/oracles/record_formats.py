@@ -158,7 +158,7 @@ def record_mix_model(bin_folder: Path, model: MixModel, mixes: str) -> object:
         source, importance, result = (Path(folder, f"{name}.gguf") for name in ("source", "importance", "result"))
         write_mix_model(source, model)
         write_even_importance(importance, model)
-        command = [bin_folder / "llama-quantize", *(["--imatrix", importance] if model.importance else [])]
+        command = [str(bin_folder / "llama-quantize"), *(["--imatrix", str(importance)] if model.importance else [])]
         for mix in mixes.split():
             run = subprocess.run([*command, source, result, mix, "1"], check=False, capture_output=True)
             if run.returncode != 0 and not model.importance and b"importance matrix" in run.stderr:

@@ -96,8 +96,8 @@ void check_encoder(Trial& trial, const Heads& heads) {
   AttentionRig rig(trial, {heads}, {.max_rows = 240, .max_spans = 9, .max_context = 256}, 9);
   for (const std::vector<int>& lengths : {std::vector{200, 1, 33}, {3, 17, 1, 64, 9, 2, 12, 5, 30}, {1}}) {
     std::vector<Sequence> sequences(lengths.size());
-    std::vector<AttentionRig::Piece> pieces;
-    for (size_t i = 0; i < lengths.size(); ++i) pieces.push_back({&sequences[i], lengths[i]});
+    std::vector<AttentionRig::Piece> pieces(lengths.size());
+    for (size_t i = 0; i < lengths.size(); ++i) pieces[i] = {&sequences[i], lengths[i]};
     rig.step(pieces);
     for (const Sequence& sequence : sequences) {
       for (const int32_t page : sequence.pages) rig.pool.give_back(page);

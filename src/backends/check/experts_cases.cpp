@@ -27,7 +27,8 @@ class Stacks {
     const float deviation = gain / std::sqrt(static_cast<float>(columns));
     const graph::Weight flat = trial_.weights.random(type, columns, int64_t{rows} * count, deviation);
     format::Tensor& stack = stacks_.emplace_back(format::Tensor{flat->name, type, {columns, rows, count}, flat->data});
-    if ((scattered_ = !scattered_)) {
+    scattered_ = !scattered_;
+    if (scattered_) {
       stack.data = nullptr;
       for (int64_t index = count - 1; index >= 0; --index) stack.slices.push_back(flat->row(index * rows));
     }

@@ -46,7 +46,8 @@ StepValidator::StepValidator(const graph::Graph& graph, const ProgramOptions& op
     if (const auto* embed = std::get_if<graph::EmbedPosition>(&node.operation)) {
       const int rows = embed->by_segment ? 2 : options.max_context;
       if (embed->table->rows() < rows) {
-        throw InputError("{} has {} rows, and {} are needed", embed->table->name, embed->table->rows(), rows);
+        throw InputError("{} has {} rows, and {} are needed{}", embed->table->name, embed->table->rows(), rows,
+                         embed->by_segment ? "" : ": the model cannot take so long a context (-c)");
       }
     }
     if (const auto* attention = std::get_if<graph::Attention>(&node.operation)) whole_sequences_ |= !attention->causal;

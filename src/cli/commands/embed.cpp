@@ -62,11 +62,6 @@ class EmbedCommand final : public Command {
     const bool ranks = model.pooling == models::Pooling::kRank;
     if (ranks && !query_) throw UsageError("this model is a reranker, so it needs --query");
     const engine::LoadOptions options = engine::embedding_options(model, engine_.options());
-    if (model.pooling == models::Pooling::kNone) {
-      fmt::print(stderr,
-                 "note: the model states no pooling, so its tokens are averaged. --pooling chooses, and 'ridge pull' "
-                 "fetches a modules.json that another program left out\n");
-    }
     engine::Runtime runtime(model, options);
     print_placement(runtime);
     engine::Embedder embedder(runtime);

@@ -34,7 +34,8 @@ Formula recurrent(const CostTerms& terms, const DeltaParams& params) {
 }
 
 Formula scan(const CostTerms& terms, const KernelLaunch& launch, const DeltaParams& params) {
-  constexpr double kChunkFlops = 2.0 * (kDeltaDim / 2) * kDeltaChunk * (3 * kDeltaDim + 2 * kDeltaChunk);  // of a block
+  constexpr double kChunkFlops =
+      2.0 * (kDeltaDim / 2.0) * kDeltaChunk * (3 * kDeltaDim + 2 * kDeltaChunk);  // of a block
   const std::vector<int64_t> rows = span_rows(terms.step.shape);
   double chunks = 0;  // of all blocks
   for (int span = 0; span < params.span_count; ++span)

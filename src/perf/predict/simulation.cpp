@@ -19,6 +19,7 @@ class SimulatedModel final : public StepModel {
     std::vector<PredictedKernel> kernels;
     const backends::Timeline timeline = simulator.time(shape);
     const std::vector<KernelWork> works = work_of(timeline, shape);
+    kernels.reserve(works.size());
     for (auto work = works.begin(); const backends::TimedKernel& timed : timeline.kernels) {
       kernels.push_back({timed.kernel, (work++)->bytes, timed.gap_seconds + timed.seconds});
     }

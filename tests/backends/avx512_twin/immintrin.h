@@ -19,6 +19,7 @@ template <class Result, class Lane>
 Result masked_lanes(__mmask16 mask, const Lane& lane_of) {
   Result result{};
   for (int lane = 0; lane < 16; ++lane) {
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): these are numbers
     if ((mask >> lane & 1) != 0) result[lane] = lane_of(lane);
   }
   return result;
