@@ -15,6 +15,14 @@ function(ridge_skip_optimising_under_sanitizers target)
   endif()
 endfunction()
 
+# The same objects go into the executable and into the shared library, which exports none of their names.
+function(ridge_shareable target)
+  if(NOT RIDGE_SANITIZE AND NOT RIDGE_TSAN)
+    set_target_properties(${target} PROPERTIES
+      POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  endif()
+endfunction()
+
 # ridge_library(NAME [FLAT] [PUBLIC deps...] [PRIVATE deps...])
 # Makes the library ridge_NAME from the .cpp files below the current folder, or with FLAT directly in it.
 function(ridge_library name)
@@ -28,6 +36,7 @@ function(ridge_library name)
     add_library(ridge_${name} STATIC ${sources})
     target_include_directories(ridge_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
     target_link_libraries(ridge_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+    ridge_shareable(ridge_${name})
     if(RIDGE_UNITY)
       set_target_properties(ridge_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 32)
     endif()

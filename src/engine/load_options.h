@@ -30,6 +30,15 @@ enum class DraftSource {
   kHead,    // the model's multi-token prediction head
 };
 
+// How a model is shared among several cards or ranks.
+enum class Split {
+  kAuto,
+  kTensor,    // each holds a share of every layer
+  kPipeline,  // each holds a run of whole layers
+};
+
+class Ranks;
+
 struct LoadOptions {
   std::string device = "auto";
   backends::BackendOptions backend;  // its `disabled` may name the engine's levers too
@@ -52,6 +61,8 @@ struct LoadOptions {
   int draft_tokens = 0;  // the most that a step verifies for one sequence; 0 turns speculation off
   DraftSource draft_source = DraftSource::kLookup;
   std::string draft_model;  // the path, for DraftSource::kModel
+  Split split = Split::kAuto;
+  std::shared_ptr<Ranks> ranks;  // the processes that a launcher started, if there are several
 
   bool enabled(const backends::Lever& lever) const { return !backend.disabled.contains(lever.name); }
 };

@@ -18,6 +18,7 @@ struct Tensor {
   bool mapped = false;              // whether the bytes lie in a file mapping
   // If not empty, `data` is null, and this is where each matrix of a stack of three dimensions starts.
   std::vector<const std::byte*> slices;
+  int64_t row_stride = 0;  // if not 0, this views some columns of wider rows, which lie so many bytes apart
 
   int64_t columns() const { return shape.front(); }
   int64_t rows() const {
@@ -28,10 +29,13 @@ struct Tensor {
   int64_t row_bytes() const { return quant::bytes_for(type, columns()); }
   int64_t bytes() const { return rows() * row_bytes(); }
   const std::byte* row(int64_t index) const {
-    return slices.empty() ? data + index * row_bytes() : slices[index / shape[1]] + index % shape[1] * row_bytes();
+    const int64_t stride = row_stride != 0 ? row_stride : row_bytes();
+    return slices.empty() ? data + index * stride : slices[index / shape[1]] + index % shape[1] * stride;
   }
-  // One matrix of a stack, whose rows are adjacent.
-  Tensor slice(int64_t index) const { return {name, type, {shape[0], shape[1]}, row(index * shape[1]), mapped}; }
+  // One matrix of a stack.
+  Tensor slice(int64_t index) const {
+    return {name, type, {shape[0], shape[1]}, row(index * shape[1]), mapped, {}, row_stride};
+  }
 
   // Every value, decoded. For small tensors such as norms and biases.
   std::vector<float> to_floats() const;

@@ -34,7 +34,8 @@ struct Properties {
   double rated_bytes_per_s = 0;  // memory clock times bus width
   double clock_hz = 0;
   bool is_virtual = false;
-  std::string uuid;  // as NVML spells it; empty for a virtual card
+  std::string uuid;         // as NVML spells it; empty for a virtual card
+  bool integrated = false;  // whether its memory is the host's
 };
 
 // The driver takes the machine code where there is some, and the virtual GPU always takes the PTX.
@@ -121,6 +122,10 @@ class Device {
 
   // Waits, at most `timeout`, for all queued work.
   virtual void synchronize(std::chrono::milliseconds timeout) = 0;
+
+  // Makes this the calling thread's device and gives the driver's stream, for a library that queues work of its own.
+  // Null on a virtual card.
+  virtual void* driver_stream() { return nullptr; }
 };
 
 inline constexpr std::chrono::milliseconds kDefaultTimeout{120'000};

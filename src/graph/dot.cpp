@@ -62,7 +62,7 @@ std::string_view operation_name(const Node& node) {
   constexpr std::array kNames = {"embed",       "receive",   "rms_norm",    "add",     "gate",
                                  "linear",      "attention", "select_rows", "sample",  "embed_position",
                                  "layer_norm",  "scale",     "activate",    "columns", "join",
-                                 "head_linear", "experts",   "delta_net"};
+                                 "head_linear", "experts",   "delta_net",   "exchange"};
   static_assert(kNames.size() == std::variant_size_v<Operation>, "each operation has its name here, in order");
   return kNames[node.operation.index()];
 }

@@ -191,6 +191,8 @@ struct Experts {
   std::optional<Projection> router;
   std::optional<Norm> norm;
   bool residual = false;
+  // The stacks may hold only a run of the experts, which starts at this one. A pick of any other adds nothing.
+  int first_expert = 0;
 };
 
 // (qkv, z, beta, alpha) -> a gated delta net. qkv passes through a causal convolution and SiLU, and each head of q and
@@ -223,8 +225,23 @@ struct SelectRows {};
 // (logits) -> (). Gives StepResult its token and log-probability for each output.
 struct Sample {};
 
+enum class ExchangeKind {
+  kSum,     // (x) -> the sum of every rank's x, the same bits on each
+  kGather,  // (x) -> the columns of every rank's x, in the order of the ranks
+  kPass,    // (x) -> () on rank `from`, and () -> x on rank `to`
+};
+
+// Where the ranks of a split model meet. Those that take part reach their exchanges in the same order.
+struct Exchange {
+  ExchangeKind kind = ExchangeKind::kSum;
+  std::vector<int> widths;  // for a gather, each rank's columns
+  int from = 0;
+  int to = 0;
+  bool residual = false;  // for a sum: (x, r) -> r + the sum
+};
+
 using Operation = std::variant<Embed, Receive, RmsNorm, Add, Gate, Linear, Attention, SelectRows, Sample, EmbedPosition,
-                               LayerNorm, Scale, Activate, Columns, Join, HeadLinear, Experts, DeltaNet>;
+                               LayerNorm, Scale, Activate, Columns, Join, HeadLinear, Experts, DeltaNet, Exchange>;
 
 struct Node {
   std::string name;  // such as "blk.3.attn_q"

@@ -39,6 +39,7 @@ struct Traits {
   // Whether Step::generated changes the order of sums. Results then repeat only if each position is always computed
   // under the same value of it.
   bool generated_rows_differ = false;
+  bool takes_more_samplers = false;  // whether it takes Output::more
 };
 
 // A graph loaded on a backend, with its weights and its cache pools. One thread at a time.
@@ -90,10 +91,14 @@ struct Lever {
 
 using LeverSet = std::set<std::string, std::less<>>;
 
+class Collectives;
+
 struct BackendOptions {
   int threads = 0;  // 0 takes the default
   LeverSet disabled;
-  uint64_t gpu_memory = 0;  // the most of a card's memory to use; 0 for all that is free
+  uint64_t gpu_memory = 0;                   // the most of a card's memory to use; 0 for all that is free
+  std::string instruction_set;               // of the CPU's kernels; empty takes the default
+  std::shared_ptr<Collectives> collectives;  // what a graph::Exchange runs on; null for a model that is not split
 };
 
 // A place where graphs run. It outlives the programs that it loads.
@@ -120,6 +125,9 @@ class Backend {
   // Runs fused and unfused graphs alike, and copies what it needs of `graph`. An operation, type or shape that it
   // cannot run is an error here, never later.
   virtual std::unique_ptr<Program> load(const graph::Graph& graph, const ProgramOptions& options) = 0;
+
+  // Whether it is a GPU whose memory is the host's, so that what either takes is lost to both.
+  virtual bool shares_host_memory() const { return false; }
 };
 
 }  // namespace ridge::backends

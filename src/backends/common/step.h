@@ -38,6 +38,8 @@ struct Sampling {
   float min_p = 0;
 };
 
+struct MoreSamplers;
+
 // A row whose result is wanted.
 struct Output {
   int32_t row = 0;
@@ -47,6 +49,7 @@ struct Output {
   // Bit t % 32 of word t / 32 allows token t. Empty allows all. It need only live until submit() returns.
   std::span<const uint32_t> mask;
   std::span<const Adjustment> adjustments;  // of distinct tokens; they live as long as the mask
+  const MoreSamplers* more = nullptr;       // those beyond `sampling`, if any; they live as long as the mask
 };
 
 // Stands in Step::tokens for the token that output `index` of the step before sampled, which the host may not have
@@ -76,6 +79,8 @@ struct StepResult {
   std::vector<float> logits;    // [outputs][vocabulary], if wanted
   std::vector<float> hidden;    // [outputs][width], if wanted
   std::vector<float> carry;     // [rows][width], for a graph with a carry
+  // [outputs], if any had Output::more: the probability that the token had when it was drawn.
+  std::vector<float> drawn_probabilities;
 };
 
 }  // namespace ridge::backends

@@ -6,6 +6,7 @@ function(ridge_cpu_kernels name header lanes)
   target_compile_definitions(ridge_cpu_${name} PRIVATE
     RIDGE_ISA=${name} RIDGE_LANES=${lanes} RIDGE_ISA_HEADER="backends/cpu/isa/${header}.h")
   target_compile_options(ridge_cpu_${name} PRIVATE -fno-math-errno ${ARGN})
+  ridge_shareable(ridge_cpu_${name})
 endfunction()
 
 ridge_library(cpu FLAT PUBLIC ridge_backend_common PRIVATE ridge_hardware)

@@ -118,7 +118,7 @@ class ReferenceProgram final : public Program {
       carry.values = step.carry;
       return {carry};
     }
-    static_assert(std::variant_size_v<graph::Operation> == 18, "only Sample may be left");
+    if (!std::holds_alternative<graph::Sample>(operation)) throw InputError("the reference cannot run {}", node.name);
     for (int row = 0; row < std::ssize(step.outputs); ++row) {
       const Sampled sampled = reference::sample(in(0).row(row), step.outputs[row]);
       result.tokens.push_back(sampled.token);
