@@ -69,7 +69,7 @@ StepStructure encode_step(const Step& step, int caches, const Tiling& tiling, st
 
   std::vector<OutputInfo> outputs;
   structure.outputs_are_rows = step.outputs.size() == rows.size();
-  for (const auto& [row, sampling, draw, mask, adjustments] : step.outputs) {
+  for (const auto& [row, sampling, draw, mask, adjustments, more] : step.outputs) {
     structure.steered |= step.sample_later || !mask.empty() || !adjustments.empty();
     structure.outputs_are_rows &= row == static_cast<int32_t>(outputs.size());
     outputs.push_back({row, sampling.temperature, sampling.top_k, sampling.top_p, sampling.min_p, draw});
