@@ -47,7 +47,8 @@ OpenedDevice open_best(const BackendOptions& options) {
     return open_card(0, options);
   } catch (const DeviceError& error) {
     OpenedDevice cpu = open_cpu(options);
-    if (gpu::machine_has_nvidia_driver()) cpu.note = fmt::format("passed over the GPU: {}", error.what());
+    if (gpu::machine_has_nvidia_driver())
+      cpu.note = fmt::format("passed over the GPU: {} (see 'ridge doctor')", error.what());
     return cpu;
   }
 }

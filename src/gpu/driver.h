@@ -16,10 +16,13 @@ struct Driver {
   static constexpr Status kOutOfMemory = 2;
   static constexpr Status kNotReady = 600;
 
+  static constexpr int kOldestVersion = 13000;  // CUDA 13.0, which came with driver 580
+
   enum DeviceAttribute : int {
     kClockKhz = 13,
     kSmCount = 16,
     kIntegrated = 18,
+    kComputeMode = 20,
     kEccEnabled = 32,
     kMemoryClockKhz = 36,
     kBusWidthBits = 37,

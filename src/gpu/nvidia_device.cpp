@@ -15,7 +15,6 @@ namespace {
 
 using Handle = Driver::Handle;
 
-constexpr int kCuda13 = 13000;
 constexpr unsigned kNonBlockingStream = 1;
 constexpr unsigned kPortableAndMapped = 3;
 constexpr int kCaptureThreadLocal = 1;
@@ -223,7 +222,7 @@ class NvidiaDevice final : public Device {
   void check_driver_and_index(int index) const {
     int version = 0;
     driver_.check(driver_.version(&version), "reading the NVIDIA driver's version");
-    if (version < kCuda13) {
+    if (version < Driver::kOldestVersion) {
       throw DeviceError("the NVIDIA driver supports CUDA {}.{}, and Ridge needs 13.0: install driver 580 or newer",
                         version / 1000, version % 1000 / 10);
     }

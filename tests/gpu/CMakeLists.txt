@@ -1,0 +1,1 @@
+ridge_test(gpu ridge_gpu)
