@@ -29,5 +29,6 @@ function(ridge_kernels library list_name folder embedder)
   endforeach()
   file(CONFIGURE OUTPUT ${list_name}_images.inc CONTENT "${image_list}")
   target_include_directories(${library} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-  set_source_files_properties(${embedder} PROPERTIES OBJECT_DEPENDS "${images}")
+  # A unity unit would lose these dependencies.
+  set_source_files_properties(${embedder} PROPERTIES OBJECT_DEPENDS "${images}" SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()

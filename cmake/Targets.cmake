@@ -1,12 +1,25 @@
-# The sanitizers' builds compile each library in a few large units, which takes a fraction of the time. The plain build
-# keeps its sources apart, which checks that each includes what it uses. A unit would lose its kernels' OBJECT_DEPENDS.
-if((RIDGE_SANITIZE OR RIDGE_TSAN) AND NOT RIDGE_CUDA)
+# A unity build compiles each part in a few large units, which takes a fraction of the time. A folder that starts with
+# tests keeps its sources apart, which makes an edit quick to build and checks that each source includes what it uses.
+find_program(RIDGE_PYTHON python3)
+if(RIDGE_PYTHON AND NOT RIDGE_TESTS AND NOT CMAKE_CROSSCOMPILING)
+  set(unity_suits ON)
+endif()
+option(RIDGE_UNITY "Compile many sources as one unit" ${unity_suits})
+if(RIDGE_SANITIZE OR RIDGE_TSAN)
+  set(RIDGE_UNITY ON)
+endif()
+if(RIDGE_UNITY)
   find_program(RIDGE_PYTHON python3 REQUIRED)
   list(PREPEND CMAKE_CXX_COMPILER_LAUNCHER ${RIDGE_PYTHON} ${PROJECT_SOURCE_DIR}/tools/lint/unity.py)
   # g++ takes the sources of a unit for headers, in which a type of an unnamed namespace would be a mistake.
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
-  set(RIDGE_UNITY ON)
 endif()
+
+function(ridge_unite target)
+  if(RIDGE_UNITY)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 32)
+  endif()
+endfunction()
 
 # Optimising doubles the time of a sanitizer's build, so only code that the tests spend time in is optimised there.
 function(ridge_skip_optimising_under_sanitizers target)
@@ -37,11 +50,13 @@ function(ridge_library name)
     target_include_directories(ridge_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
     target_link_libraries(ridge_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
     ridge_shareable(ridge_${name})
-    if(RIDGE_UNITY)
-      set_target_properties(ridge_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 32)
-    endif()
+    ridge_unite(ridge_${name})
     if(name MATCHES "^(hardware|hub|perf|report|server)$")
       ridge_skip_optimising_under_sanitizers(ridge_${name})
+    endif()
+    # These wait for the network or run once, so the build that users wait for optimises them less.
+    if(RIDGE_UNITY AND NOT RIDGE_SANITIZE AND NOT RIDGE_TSAN AND name MATCHES "^(hardware|hub|report)$")
+      target_compile_options(ridge_${name} PRIVATE -O1)
     endif()
   else()
     add_library(ridge_${name} INTERFACE)
