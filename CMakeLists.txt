@@ -15,6 +15,7 @@ include(cmake/Kernels.cmake)
 foreach(part base report quant format text graph models hardware gpu vgpu backends engine perf hub server cli)
   add_subdirectory(src/${part})
 endforeach()
+include(cmake/Install.cmake)
 
 if(RIDGE_TSAN)
   include(cmake/SmallServer.cmake)

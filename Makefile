@@ -2,6 +2,8 @@
 MODEL ?= hf:HuggingFaceTB/SmolLM2-135M-Instruct
 PROMPT ?= Why is the sky blue?
 CMAKE_FLAGS ?=
+PREFIX ?= /usr/local
+PACKAGES ?= deb tarball wheel
 
 # Both reach the command through the environment, so that neither make nor the shell expands them.
 override MODEL := $(value MODEL)
@@ -12,7 +14,8 @@ MAKEOVERRIDES :=
 export PATH := $(PATH):$(CURDIR)/.cuda/nvidia/cu13/bin
 JOBS ?= $(shell nproc)
 
-.PHONY: all run dev test sanitize-build sanitize tsan lint format clean
+.PHONY: all run library install package-tools package check-packages
+.PHONY: dev test-build test sanitize-build sanitize tsan lint format clean
 .NOTPARALLEL:
 
 all:
@@ -23,12 +26,31 @@ all:
 run: all
 	@build/ridge run "$$MODEL" $${PROMPT:+"--prompt=$$PROMPT"}
 
-dev:
+library: all
+	@cmake --build build --target ridge_shared ridge_python -j $(JOBS) >&2
+
+install: library
+	for part in command library; do cmake --install build --strip --prefix "$(PREFIX)" --component $$part || exit; done
+
+# Before the build, which has kernels only if it finds the CUDA compiler.
+package-tools:
+	@tools/setup.sh package
+
+package: package-tools library
+	tools/packaging/build.sh $(PACKAGES)
+
+check-packages: package
+	@tools/setup.sh check-packages
+	tools/packaging/check.sh
+
+# `make` and `make test` keep the folder's kind of build, so that neither compiles the other's work again.
+dev: UNITY = -DRIDGE_UNITY=OFF
+dev test-build:
 	@tools/setup.sh test
-	cmake --preset dev --log-level=WARNING $(CMAKE_FLAGS) >/dev/null
+	cmake --preset dev --log-level=WARNING $(UNITY) $(CMAKE_FLAGS) >/dev/null
 	cmake --build build -j $(JOBS)
 
-test: dev
+test: test-build
 	ctest --test-dir build --output-on-failure --no-tests=error -j $(JOBS)
 	.venv/bin/pytest
 
@@ -57,4 +79,4 @@ format:
 	@tools/lint/run.sh fix
 
 clean:
-	rm -rf build build-sanitize build-tsan
+	rm -rf build build-sanitize build-tsan dist

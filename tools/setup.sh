@@ -1,6 +1,6 @@
 #!/bin/bash
 # Installs what is missing, and nothing else, on Debian 12 or Ubuntu 24.04.
-# Usage: tools/setup.sh build|test|lint|cuda
+# Usage: tools/setup.sh build|test|lint|package|check-packages|cuda
 set -euo pipefail
 cd "$(dirname "$0")/.."
 exec >&2
@@ -10,13 +10,15 @@ BOOST_PACKAGE=libboost-dev
 grep -qsx VERSION_CODENAME=bookworm /etc/os-release && BOOST_PACKAGE=libboost1.81-dev
 # In "a|b" either package will do, and the first is the one to install.
 readonly BUILD_PACKAGES=(
-  ca-certificates cmake g++ make ninja-build libcli11-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev' libedit-dev
-  libfmt-dev libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev "$BOOST_PACKAGE"
+  ca-certificates ccache cmake g++ make ninja-build python3 "$BOOST_PACKAGE" libcli11-dev libedit-dev libfmt-dev
+  'libcurl4-openssl-dev|libcurl4-gnutls-dev' libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev
 )
 readonly TEST_PACKAGES=(
-  ccache mold libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev openssl fish mandoc zsh
+  mold libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev openssl fish mandoc zsh
 )
 readonly LINT_PACKAGES=(clang-format-19 clang-tidy-19 git)
+readonly PACKAGING_PACKAGES=(debhelper)
+readonly PACKAGE_CHECK_PACKAGES=(debian-archive-keyring debootstrap git pkgconf)
 readonly CUDA_13_DRIVER=580
 
 has() { command -v "$1" >/dev/null; }
@@ -123,9 +125,16 @@ case "${1:-}" in
     install_requirements test
     install_requirements lint
     ;;
+  package)
+    install_packages "${BUILD_PACKAGES[@]}" "${PACKAGING_PACKAGES[@]}"
+    install_requirements package
+    # With no driver too: a package serves machines that have one.
+    has_toolkit || install_cuda_wheels
+    ;;
+  check-packages) install_packages "${PACKAGE_CHECK_PACKAGES[@]}" ;;
   cuda) install_cuda_wheels ;;
   *)
-    echo "Usage: tools/setup.sh build|test|lint|cuda"
+    echo "Usage: tools/setup.sh build|test|lint|package|check-packages|cuda"
     exit 2
     ;;
 esac
