@@ -1,4 +1,8 @@
-set(RIDGE_CUDA_TARGETS "75;80;90a" CACHE STRING "The compute capabilities to build kernels for")
+set(default_targets 75 80 90a)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
+  list(APPEND default_targets 121) # the GB10
+endif()
+set(RIDGE_CUDA_TARGETS "${default_targets}" CACHE STRING "The compute capabilities to build kernels for")
 
 # ridge_kernels(LIBRARY NAME FOLDER SOURCE)
 # Makes each FOLDER/*.cu into PTX and machine code for each target, and lists them in NAME_images.inc for SOURCE to
@@ -14,13 +18,24 @@ function(ridge_kernels library list_name folder embedder)
     get_filename_component(name ${source} NAME_WE)
     foreach(target ${RIDGE_CUDA_TARGETS})
       set(stem ${CMAKE_CURRENT_BINARY_DIR}/${name}.sm_${target})
-      add_custom_command(
-        OUTPUT ${stem}.ptx ${stem}.cubin
-        COMMAND ${CMAKE_COMMAND} -DNVCC=${RIDGE_NVCC} -DSOURCE=${source} -DTARGET=${target} -DSTEM=${stem}
-                -DSTRICT=${RIDGE_WERROR} -P ${PROJECT_SOURCE_DIR}/cmake/CompileKernel.cmake
-        DEPENDS ${source} ${PROJECT_SOURCE_DIR}/cmake/CompileKernel.cmake
-        DEPFILE ${stem}.d
-        COMMENT "Compiling ${name}.cu for sm_${target}")
+      if(target MATCHES "^1[0-9][0-9]$")
+        # Cards after Hopper run the sm_80 kernels. This spares their driver the compiling, and embeds no second PTX.
+        set(ptx ${CMAKE_CURRENT_BINARY_DIR}/${name}.sm_80.ptx)
+        add_custom_command(
+          OUTPUT ${stem}.ptx ${stem}.cubin
+          COMMAND ${RIDGE_NVCC} -cubin -gencode=arch=compute_80,code=sm_${target} ${ptx} -o ${stem}.cubin
+          COMMAND ${CMAKE_COMMAND} -E touch ${stem}.ptx
+          DEPENDS ${ptx}
+          COMMENT "Compiling ${name}.cu for sm_${target}")
+      else()
+        add_custom_command(
+          OUTPUT ${stem}.ptx ${stem}.cubin
+          COMMAND ${CMAKE_COMMAND} -DNVCC=${RIDGE_NVCC} -DSOURCE=${source} -DTARGET=${target} -DSTEM=${stem}
+                  -DSTRICT=${RIDGE_WERROR} -P ${PROJECT_SOURCE_DIR}/cmake/CompileKernel.cmake
+          DEPENDS ${source} ${PROJECT_SOURCE_DIR}/cmake/CompileKernel.cmake
+          DEPFILE ${stem}.d
+          COMMENT "Compiling ${name}.cu for sm_${target}")
+      endif()
       string(REPLACE "a" "" capability ${target})
       string(APPEND image_list
              "RIDGE_IMAGE(ridge_${list_name}_${name}_${capability}, \"${name}\", ${capability}, \"${stem}\")\n")

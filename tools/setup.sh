@@ -14,7 +14,7 @@ readonly BUILD_PACKAGES=(
   'libcurl4-openssl-dev|libcurl4-gnutls-dev' libpcre2-dev libssl-dev libutf8proc-dev libxxhash-dev nlohmann-json3-dev
 )
 readonly TEST_PACKAGES=(
-  mold libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev openssl fish mandoc zsh
+  mold libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev libsimde-dev openssl fish mandoc zsh
 )
 readonly LINT_PACKAGES=(clang-format-19 clang-tidy-19 git)
 readonly PACKAGING_PACKAGES=(debhelper)

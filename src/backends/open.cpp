@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "backends/cpu/cpu_backend.h"
+#include "backends/cpu/instruction_sets.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cuda/cuda_backend.h"
 #include "backends/reference/reference_backend.h"
@@ -27,8 +28,7 @@ std::string profile_note(std::string_view key) {
 
 OpenedDevice open_cpu(const BackendOptions& options) {
   const int threads = options.threads == 0 ? default_thread_count() : options.threads;
-  return {make_cpu_backend(options), false,
-          profile_note(hardware::cpu_key(cpu::choose_kernels(options.disabled).name, threads))};
+  return {make_cpu_backend(options), false, profile_note(hardware::cpu_key(cpu::kernels_for(options).name, threads))};
 }
 
 OpenedDevice open_card(int index, const BackendOptions& options) {

@@ -14,6 +14,7 @@ namespace ridge::cli {
 void EngineArguments::declare(Arguments& arguments, const std::string& context_help) {
   arguments.option("--device", options_.device, "auto, cpu, cuda[:N], reference or virtual:CARD (default: auto)");
   arguments.option("-t,--threads", options_.backend.threads, "CPU threads (default: the cores that Ridge may use)");
+  declare_instruction_set(arguments, options_.backend.instruction_set);
   arguments.option("-c,--ctx", options_.context, context_help);
   arguments.option("-b,--batch", options_.batch_rows, "Tokens in a prefill step (default: what suits the device)");
   arguments.option("--ngl,--gpu-layers", options_.gpu_layers, "Layers on the GPU, also -ngl; the CPU runs the rest");
@@ -25,6 +26,11 @@ void EngineArguments::declare(Arguments& arguments, const std::string& context_h
                      "f16 or q8_0, for both keys and values; also -ctk and -ctv (default: f16)");
   arguments.flag("--deterministic", options_.deterministic, "Give the same bits in any batch and any chunking");
   arguments.list("--disable", disabled_, "Turn off optimisations; an unknown name lists them");
+}
+
+void declare_instruction_set(Arguments& arguments, std::string& name) {
+  arguments.option("--instruction-set", name,
+                   "The CPU kernels, of those that `ridge info` lists (default: the best tried)");
 }
 
 graph::CacheType parse_cache_type(const std::string& name) {

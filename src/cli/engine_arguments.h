@@ -40,6 +40,8 @@ class SamplingArguments {
 // Throws UsageError for an unknown one.
 graph::CacheType parse_cache_type(const std::string& name);
 
+void declare_instruction_set(Arguments& arguments, std::string& name);
+
 std::string lower_case(std::string text);
 
 // Tells standard error where the model runs and with what context.

@@ -81,7 +81,10 @@ class Placer {
 
  private:
   bool is_card() const { return !backends_[0]->runs_from_mapping(); }
-  bool may_offload() const { return is_card() && options_.gpu_layers.value_or(-1) < 0 && !options_.cpu_expert_layers; }
+  bool shares_memory() const { return backends_[0]->shares_host_memory(); }
+  bool may_offload() const {
+    return is_card() && !shares_memory() && options_.gpu_layers.value_or(-1) < 0 && !options_.cpu_expert_layers;
+  }
 
   // Moves as few nodes to the host as leave room for the context. It changes nothing if that cannot help.
   void offload(graph::Segment& segment, int longest) {
@@ -140,7 +143,7 @@ class Placer {
         std::min<int64_t>(int64_t{parallel_} * ceil_div(context, kPageTokens), kMaxCacheTokens / kPageTokens);
     return kPageTokens * largest_passing(static_cast<int>(most), [&](int pages) {
              return std::ranges::all_of(segments, [&](const graph::Segment& segment) {
-               const Demand need = demand(segment, context, pages * kPageTokens);
+               const Demand need = demand_beside(segment, segments, context, pages * kPageTokens);
                return need.total() + need.cache <= usable(segment.device);
              });
            });
@@ -149,18 +152,32 @@ class Placer {
   Demand demand(const graph::Segment& segment, int context, int pool = 0) const {
     const backends::ProgramOptions program = program_options(context, pool);
     const backends::MemoryNeed need = backends_[segment.device]->memory_need(segment.graph, program);
-    Demand demand{.weights = need.weights, .work = need.work};
+    Demand demand{.weights = need.weights + (shares_memory() ? need.host : 0), .work = need.work};
     for (size_t cache = 0; cache < program.pages.size(); ++cache) {
       demand.cache += need.page_bytes[cache] * program.pages[cache];
     }
     return demand;
   }
 
+  // What a segment's memory must hold. A card that shares the host's holds the other segments too.
+  Demand demand_beside(const graph::Segment& segment, std::span<const graph::Segment> all, int context,
+                       int pool = 0) const {
+    if (!shares_memory() || segment.device != 0) return demand(segment, context, pool);
+    Demand sum;
+    for (const graph::Segment& each : all) {
+      const Demand need = demand(each, context, pool);
+      sum = {sum.weights + need.weights, sum.cache + need.cache, sum.work + need.work};
+    }
+    return sum;
+  }
+
   // Allocators round up, and other programs on the device grow.
   uint64_t usable(int device) const { return free_[device] - std::min<uint64_t>(free_[device] / 32, 512 << 20); }
 
-  bool fits(const graph::Segment& segment, int context) const {
-    Demand need = demand(segment, context);
+  bool fits(const graph::Segment& segment, int context) const { return fits(segment, {&segment, 1}, context); }
+
+  bool fits(const graph::Segment& segment, std::span<const graph::Segment> all, int context) const {
+    Demand need = demand_beside(segment, all, context);
     const uint64_t room = usable(segment.device);
     // Weights that run from their mapping still need memory to be read into.
     if (backends_[segment.device]->runs_from_mapping() && need.weights > room) need.weights = room / 2;
@@ -170,7 +187,8 @@ class Placer {
   int largest_context(const std::vector<graph::Segment>& segments, int longest) const {
     const auto tokens = [&](int pages) { return std::min(longest, pages * kPageTokens); };
     return tokens(largest_passing(ceil_div(longest, kPageTokens), [&](int pages) {
-      return std::ranges::all_of(segments, [&](const graph::Segment& segment) { return fits(segment, tokens(pages)); });
+      return std::ranges::all_of(segments,
+                                 [&](const graph::Segment& segment) { return fits(segment, segments, tokens(pages)); });
     }));
   }
 
@@ -178,7 +196,8 @@ class Placer {
   int most_fitting_layers(int most, int context) const {
     const auto fit = [&](int count) -> std::optional<bool> {
       try {
-        return fits(cut(count).back(), context);
+        const std::vector<graph::Segment> segments = cut(count);
+        return fits(segments.back(), segments, context);
       } catch (const InputError&) {
         return std::nullopt;
       }
@@ -189,19 +208,20 @@ class Placer {
 
   [[noreturn]] void refuse(const std::vector<graph::Segment>& segments, int gpu_layers, int context,
                            int fitting_context) const {
-    const auto& segment = *std::ranges::find_if(segments, [&](const auto& each) { return !fits(each, context); });
+    const auto& segment =
+        *std::ranges::find_if(segments, [&](const auto& each) { return !fits(each, segments, context); });
     std::string ways;
     if (fitting_context > 0) ways += fmt::format("-c {}, or ", fitting_context);
     if (options_.cache_tokens > 0) ways += "a lower --cache-tokens, or ";
     if (parallel_ > 1) ways += "a lower --parallel, or ";
     if (!backends_[segment.device]->runs_from_mapping()) {
       if (options_.cpu_expert_layers) ways += "no --cpu-moe or --n-cpu-moe, or ";
-      if (options_.gpu_layers >= 0) ways += "no -ngl, or ";
+      if (options_.gpu_layers >= 0 && !shares_memory()) ways += "no -ngl, or ";
       const int layers = most_fitting_layers(gpu_layers - 1, context);
       ways += layers > 0 ? fmt::format("-ngl {} -c {}, or ", layers, context) : "";
       ways += "--device cpu, or ";
     }
-    const Demand need = demand(segment, context);
+    const Demand need = demand_beside(segment, segments, context);
     throw DeviceError(
         "the model does not fit on {}: it needs {} ({} of weights, {} of cache for {} x {} tokens, {} to work in), and "
         "{} is free. Try {}a smaller model",

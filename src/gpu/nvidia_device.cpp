@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/host_memory.h"
 #include "gpu/driver.h"
 #include "hardware/card.h"
 
@@ -54,6 +55,8 @@ class NvidiaDevice final : public Device {
   const Properties& properties() const override { return properties_; }
 
   uint64_t free_bytes() const override {
+    // For memory that is the host's, the driver leaves out the cached files that the system would give up.
+    if (properties_.integrated) return available_host_bytes();
     size_t free = 0;
     size_t total = 0;
     driver_.check(api().memory_info(&free, &total), "reading the card's free memory");
@@ -251,6 +254,7 @@ class NvidiaDevice final : public Device {
         .rated_bytes_per_s = kTransfersPerClock * 1e3 * read(Driver::kMemoryClockKhz) * read(Driver::kBusWidthBits) / 8,
         .clock_hz = 1e3 * read(Driver::kClockKhz),
         .uuid = read_uuid(),
+        .integrated = read(Driver::kIntegrated) != 0,
     };
   }
 

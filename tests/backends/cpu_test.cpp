@@ -1,8 +1,6 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
-#include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstring>
 
@@ -15,46 +13,15 @@
 
 namespace ridge::backends {
 
-namespace cpu::avx512_twin {
-extern const Kernels kKernels;
-}
-
 namespace {
 
-// With `baseline` in the reference's place, an error of 0 means the same bits.
-void expect_same_bits(Backend& backend, Backend& baseline) {
-  for (const check::Case& test : check::all_cases(check::Size::kQuick)) {
-    const auto named = [&](const char* part) { return test.name.find(part) != std::string::npos; };
-    constexpr std::array kParts{"transformer/", "attention/depth", "attention/ragged", "/parts/", "x2051",
-                                "experts/",     "delta/"};
-    if (std::ranges::none_of(kParts, named)) continue;
-    EXPECT_EQ(check::run_case(test, backend, baseline).worst, 0) << test.name;
-  }
-}
+using test::expect_same_bits;
 
 graph::Graph one_linear(graph::Weight matrix) {
   graph::Graph graph;
   const graph::ValueId x = check::append(graph, graph::Receive{}, {}, {static_cast<int>(matrix->columns())});
   graph.carry = check::append(graph, graph::Linear{{{matrix}}}, {x}, {static_cast<int>(matrix->rows())});
   return graph;
-}
-
-TEST(Cpu, WidestKernelsAgreeWithTheReference) { test::expect_conformance(*make_cpu_backend({})); }
-
-TEST(Cpu, Avx2AgreesWithTheReference) {
-  const LeverSet disabled{"avx512"};
-  if (&cpu::choose_kernels(disabled) == &cpu::choose_kernels({})) GTEST_SKIP() << "this processor has nothing wider";
-  test::expect_conformance(*make_cpu_backend({.disabled = disabled}));
-}
-
-TEST(Cpu, PortableKernelsAgreeWithTheReference) {
-  const auto backend = make_cpu_backend({.threads = 1, .disabled = {"avx2"}});
-  EXPECT_EQ(backend->description(), "cpu (portable, 1 thread)");
-  test::expect_conformance(*backend);
-}
-
-TEST(Cpu, EmulatedAvx512AgreesWithTheReference) {
-  test::expect_conformance(*make_cpu_backend({}, cpu::avx512_twin::kKernels));
 }
 
 TEST(Cpu, GivesTheSameBitsAtAnyThreadCount) {

@@ -67,7 +67,7 @@ TEST(Runtime, GivesHiddenStatesForAnyRow) {
 // The reference backend, with as much memory as a test says.
 class SmallCard final : public backends::Backend {
  public:
-  explicit SmallCard(uint64_t free) : free_(free) {}
+  explicit SmallCard(uint64_t free, bool shared = false) : free_(free), shared_(shared) {}
 
   std::string description() const override { return "a small card"; }
   std::vector<backends::Lever> levers() const override { return {}; }
@@ -75,6 +75,7 @@ class SmallCard final : public backends::Backend {
   backends::Limits limits() override { return {}; }
   uint64_t free_bytes() const override { return free_; }
   bool runs_from_mapping() const override { return false; }
+  bool shares_host_memory() const override { return shared_; }
   backends::MemoryNeed memory_need(const graph::Graph& graph, const backends::ProgramOptions& options) const override {
     return inner_->memory_need(graph, options);
   }
@@ -84,6 +85,7 @@ class SmallCard final : public backends::Backend {
 
  private:
   uint64_t free_;
+  bool shared_;
   std::unique_ptr<Backend> inner_ = backends::make_reference_backend({.threads = 1});
 };
 
@@ -111,6 +113,21 @@ TEST_F(PlacementTest, TheDefaultContextIsTheLargestThatFits) {
   EXPECT_THAT([&] { place_on(10'000'000, {.context = context + 1}); },
               ThrowsMessage<DeviceError>(HasSubstr(fmt::format("-c {},", context))));
   EXPECT_NEAR(place_on(10'000'000, {.parallel = 4}).options.max_context, context / 4.0, 64);
+}
+
+TEST_F(PlacementTest, MemoryThatACardSharesWithTheHostCountsOnce) {
+  const auto on_shared = [&](uint64_t bytes, const LoadOptions& options) {
+    SmallCard card(bytes, true);
+    SmallCard host(bytes);
+    const std::vector<backends::Backend*> backends = {&card, &host};
+    return place(model_, std::span(backends).first(options.gpu_layers ? 2 : 1), options);
+  };
+  const int whole = place_on(10'000'000, {}).options.max_context;
+  EXPECT_GT(place_on(10'000'000, {.gpu_layers = 1}).options.max_context, 2 * whole);
+  EXPECT_NEAR(on_shared(10'000'000, {.gpu_layers = 1}).options.max_context, whole, 200);
+  // A card with as much memory of its own would take one layer.
+  EXPECT_THAT([&] { on_shared(1'400'000, {}); }, ThrowsMessage<DeviceError>(testing::Not(HasSubstr("-ngl"))));
+  EXPECT_THROW(on_shared(1'400'000, {.gpu_layers = 1, .context = 512}), DeviceError);
 }
 
 TEST_F(PlacementTest, ARefusalNamesFlagsThatFit) {

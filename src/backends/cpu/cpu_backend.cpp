@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "backends/cpu/cache_pool.h"
+#include "backends/cpu/instruction_sets.h"
 #include "backends/cpu/limits.h"
 #include "backends/cpu/program.h"
 #include "graph/inspect.h"
@@ -11,30 +12,7 @@
 namespace ridge::backends {
 namespace cpu {
 
-namespace portable {
-extern const Kernels kKernels;
-}
-namespace avx2 {
-extern const Kernels kKernels;
-}
-namespace avx512 {
-extern const Kernels kKernels;
-}
-
-const Kernels& choose_kernels([[maybe_unused]] const LeverSet& disabled) {
-#if defined(__x86_64__)
-  // These also ask whether the system saves the registers. Every processor with AVX2 and FMA has F16C.
-  if (disabled.contains("avx2") || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) {
-    return portable::kKernels;
-  }
-  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-                          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-                          __builtin_cpu_supports("avx512vnni");
-  return has_avx512 && !disabled.contains("avx512") ? avx512::kKernels : avx2::kKernels;
-#else
-  return portable::kKernels;
-#endif
-}
+const Kernels& choose_kernels(const LeverSet& disabled) { return kernels_for({.disabled = disabled}); }
 
 namespace {
 
@@ -46,7 +24,7 @@ class CpuBackend final : public Backend {
   std::string description() const override { return workers_.description(); }
 
   std::vector<Lever> levers() const override {
-    return {{"avx512", "the AVX-512 VNNI kernels; without them, AVX2"},
+    return {{"avx512", "the AVX-512 kernels; without them, AVX2"},
             {"avx2", "the AVX2 kernels and all wider ones; without them, portable code"},
             {"repack", "weights copied into interleaved panels at load; without it, they run from the file"},
             {"streams", "each thread of a decode step reading four panels at once; without it, one"}};
@@ -107,7 +85,7 @@ class CpuBackend final : public Backend {
 }  // namespace cpu
 
 std::unique_ptr<Backend> make_cpu_backend(const BackendOptions& options) {
-  return make_cpu_backend(options, cpu::choose_kernels(options.disabled));
+  return make_cpu_backend(options, cpu::kernels_for(options));
 }
 
 std::unique_ptr<Backend> make_cpu_backend(const BackendOptions& options, const cpu::Kernels& kernels) {

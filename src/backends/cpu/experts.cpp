@@ -26,10 +26,11 @@ ScratchSize ExpertsNode::scratch_size(const graph::Experts& experts, int rows, c
     size = LinearNode::scratch_size(router_of(experts), rows, kernels);
     size.shared += sizeof(float) * rows * count_of(experts);
   }
-  const InputForm input = InputForm::of({experts.gate, experts.up});
+  const InputForm input = InputForm::of({experts.gate, experts.up}, kernels);
   const int64_t slots = int64_t{rows} * experts.routing.used;
-  size.include({input.bytes(slots) + InputForm::of({experts.down}).bytes(slots) + sizeof(float) * slots * input.columns,
-                Router::scratch_bytes(count_of(experts))});
+  size.include(
+      {input.bytes(slots) + InputForm::of({experts.down}, kernels).bytes(slots) + sizeof(float) * slots * input.columns,
+       Router::scratch_bytes(count_of(experts))});
   for (const graph::Projection& part : {experts.gate, experts.up, experts.down}) {
     size.include({0, band_bytes(kernels) + PanelScratch::bytes(part.matrix, kernels)});
   }
@@ -45,11 +46,11 @@ ExpertsNode::ExpertsNode(const graph::Experts& experts, const WeightStore& weigh
       gate_(experts.gate, weights, workers.kernels),
       up_(experts.up, weights, workers.kernels),
       down_(experts.down, weights, workers.kernels),
-      input_form_(InputForm::of({experts.gate, experts.up})),
-      inner_form_(InputForm::of({experts.down})) {
+      input_form_(InputForm::of({experts.gate, experts.up}, workers.kernels)),
+      inner_form_(InputForm::of({experts.down}, workers.kernels)) {
   if (!experts.router) return;
   logits_.emplace(router_of(experts), weights, workers);
-  router_form_ = InputForm::of({*experts.router});
+  router_form_ = InputForm::of({*experts.router}, workers.kernels);
 }
 
 void ExpertsNode::run(const Operands& operands) {

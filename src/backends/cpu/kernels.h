@@ -24,16 +24,32 @@ struct Int8Group {
 
 inline constexpr int kChunkGroups = kChunkColumns / Int8Group::kValues;
 
+// The form in which a matrix's kernel takes its activations.
+enum class Input { kInt8, kF32, kBf16 };
+
+inline constexpr int kMatrixUnitTokens = 16;
+
+// sums[token][row] += activations[token] . weights[row], for one chunk of one panel.
+struct UnpackedProduct {
+  const void* weights;  // the UnpackedGroups of kernels/int8_groups.h
+  int groups;
+  int group_values;
+  const Int8Group* activations;
+  int tokens;  // a multiple of kMatrixUnitTokens
+  float* sums;
+};
+
 // sums[panel][token][row] += activations[token] . panel[row]
 struct PanelProduct {
   const std::byte* panel;  // the first; see panels.h
   int64_t panel_stride;    // in bytes
   int panels;              // each is a stream from memory, and they take turns
   int64_t columns;
-  const std::byte* activations;  // Int8Group for a block type, float for a float type
+  const std::byte* activations;  // as the kernel's Input
   int64_t chunk_stride;          // in bytes
   int tokens;
-  float* sums;  // aligned to a cache line
+  float* sums;                                  // aligned to a cache line
+  void (*matrix_unit)(const UnpackedProduct&);  // that of the Kernels
 };
 
 // A block's fields of 1 or 2 bytes, which lie side by side. The rest of it is taken as 32-bit words.
@@ -150,6 +166,13 @@ struct Kernels {
   // Each multiplies values in the first-level cache for a millisecond or so, and returns how many FLOPs that was.
   double (*spin_int8)();
   double (*spin_float)();
+
+  // The rest are null unless the processor has instructions for them.
+  void (*matrix_unit)(const UnpackedProduct&);
+  // For BF16 matrices whose rows are whole groups of 32 columns. A field of their panels is a pair of columns.
+  void (*multiply_bf16)(const PanelProduct&);
+  void (*round_to_bf16)(const float* x, int64_t count, uint16_t* out);
+  double (*spin_bf16)();
 };
 
 }  // namespace ridge::backends::cpu

@@ -43,6 +43,19 @@ double read_rate_of_own_buffer(Workers& workers) {
   return read_rate(workers, {buffer.data(), buffer.size()});
 }
 
+double flop_rate(Workers& workers, Input input, double seconds) {
+  const Kernels& kernels = workers.kernels;
+  const auto spin = input == Input::kInt8  ? kernels.spin_int8
+                    : input == Input::kF32 ? kernels.spin_float
+                                           : kernels.spin_bf16;
+  return best_rate(workers, seconds, [&](int /*round*/) {
+    std::atomic<double> flops = 0;
+    workers.pool.for_each(int64_t{4} * workers.pool.size(),
+                          [&](int64_t /*index*/, int /*thread*/) { flops += spin(); });
+    return flops.load();
+  });
+}
+
 }  // namespace
 
 double best_rate(const Workers& workers, double seconds, const std::function<double(int round)>& trial) {
@@ -65,29 +78,25 @@ double best_rate(const Workers& workers, double seconds, const std::function<dou
 }
 
 double measure_flop_rate(Workers& workers, bool floats, double seconds) {
-  return best_rate(workers, seconds, [&](int /*round*/) {
-    std::atomic<double> flops = 0;
-    workers.pool.for_each(int64_t{4} * workers.pool.size(), [&](int64_t /*index*/, int /*thread*/) {
-      flops += floats ? workers.kernels.spin_float() : workers.kernels.spin_int8();
-    });
-    return flops.load();
-  });
+  return flop_rate(workers, floats ? Input::kF32 : Input::kInt8, seconds);
 }
 
 Limits measure_limits(Workers& workers, const WeightStore* weights) {
   const bool large = weights != nullptr && std::ssize(weights->copies()) >= kLeastWeightBytes;
-  const bool floats = weights != nullptr && weights->mostly_floats();
+  const Input input = weights != nullptr ? weights->main_input() : Input::kInt8;
   const hardware::StoredProfile stored =
       hardware::stored_profile(hardware::cpu_key(workers.kernels.name, workers.pool.size()));
   if (stored.profile) {
     const hardware::Figures& figures = stored.profile->card.figures;
+    // A CPU's profile has no figure for BF16.
+    if (input == Input::kBf16) return {figures.read_bytes_per_s, flop_rate(workers, input, kFlopSeconds)};
     return {figures.read_bytes_per_s,
-            figures.peak_flops_per_s[floats ? hardware::NumberType::kF32 : hardware::NumberType::kInt8]};
+            figures.peak_flops_per_s[input == Input::kF32 ? hardware::NumberType::kF32 : hardware::NumberType::kInt8]};
   }
   // Twice, with the reads between, so that one pause of a virtual core does not halve the figure.
-  const double first_flops = measure_flop_rate(workers, floats, kFlopSeconds);
+  const double first_flops = flop_rate(workers, input, kFlopSeconds);
   const double bytes = large ? read_rate(workers, weights->copies()) : read_rate_of_own_buffer(workers);
-  return {bytes, std::max(first_flops, measure_flop_rate(workers, floats, kFlopSeconds))};
+  return {bytes, std::max(first_flops, flop_rate(workers, input, kFlopSeconds))};
 }
 
 }  // namespace ridge::backends::cpu

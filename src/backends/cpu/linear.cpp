@@ -12,13 +12,13 @@ constexpr int kHeadTokens = 64;
 }  // namespace
 
 ScratchSize LinearNode::scratch_size(const graph::Linear& linear, int rows, const Kernels& kernels) {
-  ScratchSize size{.shared = ScratchSize::aligned(InputForm::of(linear.parts).bytes(rows))};
+  ScratchSize size{.shared = ScratchSize::aligned(InputForm::of(linear.parts, kernels).bytes(rows))};
   for (const graph::Projection& part : linear.parts) size.include({0, PanelScratch::bytes(part.matrix, kernels)});
   return size;
 }
 
 LinearNode::LinearNode(const graph::Linear& linear, const WeightStore& weights, Workers& workers)
-    : workers_(workers), form_(InputForm::of(linear.parts)), norm_(linear.norm), gate_(linear.gate) {
+    : workers_(workers), form_(InputForm::of(linear.parts, workers.kernels)), norm_(linear.norm), gate_(linear.gate) {
   for (const graph::Projection& projection : linear.parts) {
     const Projector& part = parts_.emplace_back(projection, weights, workers.kernels);
     if (part.width() != projection.matrix->rows()) {
@@ -37,7 +37,8 @@ void LinearNode::run(const Operands& operands) const {
     x.set_normed(row, operands.x + row * form_.columns, norm_, workers_.scratch.of_thread(thread));
   });
 
-  const int pass_tokens = std::min(kPassTokens, round_up(ceil_div(rows, ceil_div(rows, kPassTokens)), 8));
+  const int pass_tokens =
+      std::min(kPassTokens, round_up(ceil_div(rows, ceil_div(rows, kPassTokens)), kMatrixUnitTokens));
   const int streams = streams_for(panels_, rows, workers_);
   int64_t sets = 0;
   for (size_t part = 0; part < (gate_ ? 1 : parts_.size()); ++part) sets += ceil_div(parts_[part].panels(), streams);
@@ -75,13 +76,13 @@ void LinearNode::run_set(const Operands& operands, const Activations& x, int64_t
 
 // A thread's scratch holds the rounded rows and then a PanelScratch.
 ScratchSize HeadLinearNode::scratch_size(const graph::HeadLinear& heads, const Kernels& kernels) {
-  return {.per_thread =
-              InputForm::of({{heads.matrices}}).bytes(kHeadTokens) + PanelScratch::bytes(heads.matrices, kernels)};
+  return {.per_thread = InputForm::of({{heads.matrices}}, kernels).bytes(kHeadTokens) +
+                        PanelScratch::bytes(heads.matrices, kernels)};
 }
 
 HeadLinearNode::HeadLinearNode(const graph::HeadLinear& heads, const WeightStore& weights, Workers& workers)
     : workers_(workers),
-      form_(InputForm::of({{heads.matrices}})),
+      form_(InputForm::of({{heads.matrices}}, workers.kernels)),
       matrices_({heads.matrices}, weights, workers.kernels),
       heads_(heads.matrices->rows() / matrices_.width()),
       passed_(heads.passed) {}

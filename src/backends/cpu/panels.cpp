@@ -8,15 +8,23 @@
 
 namespace ridge::backends::cpu {
 
+Input input_of(const format::Tensor& matrix, const Kernels& kernels) {
+  if (!quant::is_float(matrix.type)) return Input::kInt8;
+  const bool whole_groups = matrix.columns() % Int8Group::kValues == 0;
+  return matrix.type == quant::Type::kBF16 && kernels.multiply_bf16 != nullptr && whole_groups ? Input::kBf16
+                                                                                               : Input::kF32;
+}
+
 PanelLayout::PanelLayout(const format::Tensor& matrix, const Kernels& kernels)
     : matrix_(&matrix),
-      kernel_(kernels.for_type(matrix.type)),
+      input_(input_of(matrix, kernels)),
+      kernel_(input_ == Input::kBf16 ? TypeKernel{kernels.multiply_bf16, {}} : kernels.for_type(matrix.type)),
       panel_rows_(kernels.panel_rows),
       slice_rows_(matrix.shape.size() > 1 ? matrix.shape[1] : 1),
       slice_panels_(ceil_div(slice_rows_, panel_rows_)),
       panels_(matrix.rows() / slice_rows_ * slice_panels_),
       row_bytes_(matrix.row_bytes()),
-      block_bytes_(quant::info(matrix.type).block_bytes) {
+      block_bytes_(input_ == Input::kBf16 ? 4 : quant::info(matrix.type).block_bytes) {
   if (kernel_.multiply == nullptr) {
     throw InputError("the CPU has no kernel for {}, the type of {}", quant::info(matrix.type).name, matrix.name);
   }
@@ -41,7 +49,7 @@ void PanelLayout::pack(int64_t panel, std::byte* target) const {
   constexpr int64_t kRowsAtOnce = 8;  // few enough streams for the first-level cache, whatever the rows' stride
   const int64_t rows = first_row(panel + 1) - first_row(panel);
   const std::byte* source = matrix_->row(first_row(panel));
-  const int64_t stride = row_bytes_;
+  const int64_t stride = matrix_->row_stride != 0 ? matrix_->row_stride : row_bytes_;
   const int64_t height = panel_rows_;
   if (rows < height) std::memset(target, 0, panel_bytes());
   int64_t first = 0;

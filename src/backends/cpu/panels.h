@@ -8,6 +8,8 @@
 
 namespace ridge::backends::cpu {
 
+Input input_of(const format::Tensor& matrix, const Kernels& kernels);
+
 // A panel is Kernels::panel_rows rows of a matrix, transposed field by field so that one vector load gives the same
 // field of many rows: the field of 1, 2 or 4 bytes at byte `offset` of row r lies at offset * panel_rows + r * its
 // size. No bit is added, lost or moved within a field. A matrix's last panel is padded with rows of zeros, and the
@@ -28,6 +30,7 @@ class PanelLayout {
   int64_t panel_bytes() const { return row_bytes_ * panel_rows_; }
   int64_t bytes() const { return panels_ * panel_bytes(); }
   const TypeKernel& kernel() const { return kernel_; }
+  Input input() const { return input_; }
 
   void pack(int64_t panel, std::byte* target) const;
 
@@ -39,6 +42,7 @@ class PanelLayout {
   void for_each_field(const Copy& copy) const;
 
   const format::Tensor* matrix_;
+  Input input_;
   TypeKernel kernel_;
   int64_t panel_rows_;
   int64_t slice_rows_;

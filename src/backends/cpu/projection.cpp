@@ -7,45 +7,60 @@ namespace ridge::backends::cpu {
 namespace {
 
 // One token's share of a chunk.
-constexpr int64_t record_bytes(bool floats) {
-  return floats ? kChunkColumns * sizeof(float) : kChunkGroups * sizeof(Int8Group);
+constexpr int64_t record_bytes(Input input) {
+  if (input == Input::kInt8) return kChunkGroups * sizeof(Int8Group);
+  return kChunkColumns * (input == Input::kF32 ? sizeof(float) : sizeof(uint16_t));
 }
 
 int64_t sums_count(const Kernels& kernels) { return int64_t{kPassTokens} * kernels.panel_rows; }
 
 }  // namespace
 
-InputForm InputForm::of(const std::vector<graph::Projection>& parts) {
+InputForm InputForm::of(const std::vector<graph::Projection>& parts, const Kernels& kernels) {
   InputForm form{parts[0].matrix->columns()};
-  for (const graph::Projection& part : parts) (quant::is_float(part.matrix->type) ? form.floats : form.blocks) = true;
+  for (const graph::Projection& part : parts) {
+    const Input input = input_of(*part.matrix, kernels);
+    if (std::ranges::count(form.inputs, input) == 0) form.inputs.push_back(input);
+  }
   return form;
 }
 
 uint64_t InputForm::bytes(int64_t rows) const {
-  return ceil_div(columns, kChunkColumns) * rows *
-         ((blocks ? record_bytes(false) : 0) + (floats ? record_bytes(true) : 0));
+  int64_t each = 0;
+  for (const Input input : inputs) each += record_bytes(input);
+  return ceil_div(columns, kChunkColumns) * rows * each;
 }
 
 Activations::Activations(const Kernels& kernels, const InputForm& form, int64_t rows, std::byte* memory)
-    : kernels_(kernels),
-      form_(form),
-      rows_(rows),
-      blocks_(memory),
-      floats_(memory + InputForm{form.columns, form.blocks}.bytes(rows)) {}
-
-std::byte* Activations::record(bool floats, int64_t row, int64_t chunk) const {
-  return (floats ? floats_ : blocks_) + (chunk * rows_ + row) * record_bytes(floats);
+    : kernels_(kernels), form_(form), rows_(rows) {
+  for (const Input input : form.inputs) {
+    starts_[static_cast<int>(input)] = memory;
+    memory += ceil_div(form.columns, kChunkColumns) * chunk_stride(input);
+  }
 }
 
-int64_t Activations::chunk_stride(bool floats) const { return rows_ * record_bytes(floats); }
+std::byte* Activations::record(Input input, int64_t row, int64_t chunk) const {
+  return starts_[static_cast<int>(input)] + (chunk * rows_ + row) * record_bytes(input);
+}
+
+int64_t Activations::chunk_stride(Input input) const { return rows_ * record_bytes(input); }
 
 void Activations::set(int64_t row, int64_t first, int64_t count, const float* x) const {
-  const auto place = [&](bool floats, int64_t column) {
-    return record(floats, row, column / kChunkColumns) + column % kChunkColumns * record_bytes(floats) / kChunkColumns;
-  };
-  if (form_.blocks) kernels_.quantize(x, count, place(false, first), chunk_stride(false));
-  for (int64_t done = 0; form_.floats && done < count; done += kChunkColumns) {
-    std::memcpy(place(true, first + done), x + done, std::min<int64_t>(kChunkColumns, count - done) * sizeof(float));
+  for (const Input input : form_.inputs) {
+    std::byte* to =
+        record(input, row, first / kChunkColumns) + first % kChunkColumns * record_bytes(input) / kChunkColumns;
+    if (input == Input::kInt8) {
+      kernels_.quantize(x, count, to, chunk_stride(input));
+      continue;
+    }
+    for (int64_t done = 0; done < count; done += kChunkColumns, to += chunk_stride(input)) {
+      const int64_t columns = std::min<int64_t>(kChunkColumns, count - done);
+      if (input == Input::kBf16) {
+        kernels_.round_to_bf16(x + done, columns, reinterpret_cast<uint16_t*>(to));
+      } else {
+        std::memcpy(to, x + done, columns * sizeof(float));
+      }
+    }
   }
 }
 
@@ -58,8 +73,9 @@ void Activations::set_normed(int64_t row, const float* x, const std::optional<De
 
 void Activations::copy(int64_t from, int64_t to) const {
   for (int64_t chunk = 0; chunk * kChunkColumns < form_.columns; ++chunk) {
-    if (form_.blocks) std::memcpy(record(false, to, chunk), record(false, from, chunk), record_bytes(false));
-    if (form_.floats) std::memcpy(record(true, to, chunk), record(true, from, chunk), record_bytes(true));
+    for (const Input input : form_.inputs) {
+      std::memcpy(record(input, to, chunk), record(input, from, chunk), record_bytes(input));
+    }
   }
 }
 
@@ -75,9 +91,7 @@ PanelScratch::PanelScratch(std::byte* memory, const Kernels& kernels)
       spare(reinterpret_cast<std::byte*>(up_sums + sums_count(kernels))) {}
 
 Projector::Projector(const graph::Projection& projection, const WeightStore& weights, const Kernels& kernels)
-    : kernels_(&kernels),
-      matrix_(&weights.matrix(projection.matrix)),
-      floats_(quant::is_float(projection.matrix->type)) {
+    : kernels_(&kernels), matrix_(&weights.matrix(projection.matrix)) {
   if (projection.bias == nullptr) return;
   const std::vector<float> values = projection.bias->to_floats();
   bias_.resize(matrix_->layout.panels() * kernels.panel_rows);
@@ -99,10 +113,11 @@ void Projector::multiply(int64_t slice, PanelSet panels, const Activations& x, T
                        .panel_stride = panels.stride * layout.panel_bytes(),
                        .panels = 1,
                        .columns = layout.columns(),
-                       .activations = x.record(floats_, tokens.first),
-                       .chunk_stride = x.chunk_stride(floats_),
+                       .activations = x.record(layout.input(), tokens.first),
+                       .chunk_stride = x.chunk_stride(layout.input()),
                        .tokens = tokens.count,
-                       .sums = sums};
+                       .sums = sums,
+                       .matrix_unit = kernels_->matrix_unit};
   if (matrix_->panels != nullptr) {
     product.panel = matrix_->panels + panels.first * layout.panel_bytes();
     product.panels = panels.count;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <vector>
 
@@ -34,18 +35,17 @@ struct PanelSet {
   int count = 1;
 };
 
-// The forms in which some matrices need their input: int8 for block types, and f32 for the others.
+// The forms in which some matrices need their input.
 struct InputForm {
-  static InputForm of(const std::vector<graph::Projection>& parts);
+  static InputForm of(const std::vector<graph::Projection>& parts, const Kernels& kernels);
 
   uint64_t bytes(int64_t rows) const;
 
   int64_t columns = 0;
-  bool blocks = false;
-  bool floats = false;
+  std::vector<Input> inputs;  // each once
 };
 
-// A view of rows as the kernels read them, in form.bytes(rows) of memory.
+// A view of rows as the kernels read them, in form.bytes(rows) of memory. The form outlives it.
 class Activations {
  public:
   Activations(const Kernels& kernels, const InputForm& form, int64_t rows, std::byte* memory);
@@ -57,15 +57,14 @@ class Activations {
   void set_normed(int64_t row, const float* x, const std::optional<DecodedNorm>& norm, std::byte* spare) const;
   void copy(int64_t from, int64_t to) const;
 
-  std::byte* record(bool floats, int64_t row, int64_t chunk = 0) const;
-  int64_t chunk_stride(bool floats) const;
+  std::byte* record(Input input, int64_t row, int64_t chunk = 0) const;
+  int64_t chunk_stride(Input input) const;
 
  private:
   const Kernels& kernels_;
-  InputForm form_;
+  const InputForm& form_;
   int64_t rows_;
-  std::byte* blocks_;
-  std::byte* floats_;
+  std::array<std::byte*, 3> starts_{};  // by Input
 };
 
 // A thread's scratch while it multiplies.
@@ -100,7 +99,6 @@ class Projector {
  private:
   const Kernels* kernels_;
   const Matrix* matrix_;
-  bool floats_;
   std::vector<float> bias_;  // padded as the panels are, or empty
 };
 

@@ -58,16 +58,16 @@ std::vector<graph::Weight> matrices_of(const graph::Graph& graph) {
 WeightStore::WeightStore(const graph::Graph& graph, uint64_t budget, Workers& workers, const Progress& progress) {
   std::vector<std::pair<graph::Weight, uint64_t>> offsets;
   uint64_t total = 0;
-  int64_t float_lead = 0;
+  std::map<Input, int64_t> values{{Input::kInt8, 0}};
   for (const graph::Weight weight : matrices_of(graph)) {
     const Matrix& matrix = matrices_.emplace(weight, Matrix{PanelLayout(*weight, workers.kernels)}).first->second;
-    float_lead += weight->rows() * weight->columns() * (quant::is_float(weight->type) ? 1 : -1);
+    values[matrix.layout.input()] += weight->rows() * weight->columns();
     const uint64_t end = total + round_up(matrix.layout.bytes(), kMatrixAlignment);
     if (end > budget) continue;
     offsets.emplace_back(weight, total);
     total = end;
   }
-  mostly_floats_ = float_lead > 0;
+  main_input_ = std::ranges::max_element(values, {}, [](const auto& entry) { return entry.second; })->first;
   memory_ = HostBuffer(total, HostBuffer::Pages::kHuge);
   interleave(memory_.data(), total, memory_nodes());
   uint64_t done = 0;

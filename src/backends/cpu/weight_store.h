@@ -31,12 +31,14 @@ class WeightStore {
   void decode_row(graph::Weight table, int64_t row, std::byte* scratch, float* values) const;
 
   std::span<const std::byte> copies() const { return {memory_.data(), memory_.size()}; }
-  bool mostly_floats() const { return mostly_floats_; }
+  // What most of the weights are multiplied by.
+  Input main_input() const { return main_input_; }
+  bool mostly_floats() const { return main_input_ != Input::kInt8; }
 
  private:
   std::map<graph::Weight, Matrix> matrices_;
   HostBuffer memory_;
-  bool mostly_floats_ = false;
+  Input main_input_ = Input::kInt8;
 };
 
 }  // namespace ridge::backends::cpu

@@ -27,6 +27,21 @@ int choose_target(const gpu::Device& device, const Tuning& tuning) {
   return target;
 }
 
+// Machine code runs within one major version. A later card takes the sm_80 PTX, which the driver compiles unless the
+// build has done so.
+gpu::ModuleImage image_for(std::string_view module, int target, const gpu::Properties& card) {
+  const int capability = card.compute_capability;
+  gpu::ModuleImage found;
+  std::span<const std::byte> compiled_ahead;
+  for (const KernelImage& image : kernel_images()) {
+    if (image.module.name != module) continue;
+    if (image.target == target) found = image.module;
+    if (target == 80 && capability > 90 && image.target == capability) compiled_ahead = image.module.cubin;
+  }
+  if (capability / 10 != target / 10) found.cubin = compiled_ahead;
+  return found;
+}
+
 }  // namespace
 
 int CardLimits::shared_bytes_for(int blocks) const {
@@ -62,12 +77,7 @@ gpu::Kernel Card::find(std::string_view module, const std::string& name) {
   if (const auto known = kernels_.find(name); known != kernels_.end()) return known->second;
   if (is_paper(*device_)) return {};
   if (!modules_.contains(module)) {
-    for (KernelImage image : kernel_images()) {
-      if (image.target != limits_.target || image.module.name != module) continue;
-      // Machine code runs within one major version. For any other card the driver compiles the PTX.
-      if (device_->properties().compute_capability / 10 != image.target / 10) image.module.cubin = {};
-      modules_.emplace(module, device_->load_module(image.module));
-    }
+    modules_.emplace(module, device_->load_module(image_for(module, limits_.target, device_->properties())));
   }
   return kernels_[name] = device_->find_kernel(modules_.at(std::string(module)), name);
 }

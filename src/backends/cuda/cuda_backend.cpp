@@ -84,6 +84,7 @@ class CudaBackend final : public Backend {
     return std::min(free, allowance() - std::min(allowance(), taken));
   }
   bool runs_from_mapping() const override { return false; }
+  bool shares_host_memory() const override { return card_.device().properties().integrated; }
 
   MemoryNeed memory_need(const graph::Graph& graph, const ProgramOptions& options) const override {
     const graph::Graph lowered = lower(graph);

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <ranges>
 
-#include "backends/cpu/cpu_backend.h"
+#include "backends/cpu/instruction_sets.h"
 #include "backends/cpu/limits.h"
 #include "backends/cpu/program.h"
 #include "base/error.h"
@@ -82,7 +82,7 @@ HostNodes::HostNodes(Card& card, const Tuning& tuning, const graph::Graph& graph
     : device_(card.device()),
       graph_(graph),
       batch_invariant_(options.batch_invariant),
-      workers_(std::make_unique<cpu::Workers>(cpu::choose_kernels(host.cpu.disabled), host.cpu)),
+      workers_(std::make_unique<cpu::Workers>(cpu::kernels_for(host.cpu), host.cpu)),
       handshakes_(gpu::make_pinned(device_, Workspace::kSlots * sizeof(Handshake))),
       drain_(device_) {
   graph::Graph on_host;

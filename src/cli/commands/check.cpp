@@ -10,7 +10,7 @@
 #include "backends/open.h"
 #include "backends/reference/reference_backend.h"
 #include "base/error.h"
-#include "cli/command.h"
+#include "cli/engine_arguments.h"
 
 namespace ridge::cli {
 namespace {
@@ -29,6 +29,7 @@ class CheckCommand final : public Command {
     arguments.examples("ridge check --device cuda --large\nridge check --device cpu --disable avx2 --filter Q4_K");
     arguments.option("--device", device_, "auto, cpu, cuda[:N] or virtual:CARD");
     arguments.option("-t,--threads", threads_, "Threads on the CPU");
+    declare_instruction_set(arguments, instruction_set_);
     arguments.repeated("--filter", filters_, "Run only the cases whose names hold this text; may be repeated");
     arguments.list("--disable", disabled_, "Turn off one of the device's optimisations");
     arguments.flag("--large", large_, "Add cases with the layer shapes of real models");
@@ -39,8 +40,9 @@ class CheckCommand final : public Command {
   int run() override {
     const std::vector<check::Case> cases = chosen_cases();
     if (list_) return list(cases);
-    const backends::OpenedDevice device =
-        backends::open_device(device_, {threads_, {disabled_.begin(), disabled_.end()}});
+    const backends::OpenedDevice device = backends::open_device(
+        device_,
+        {.threads = threads_, .disabled = {disabled_.begin(), disabled_.end()}, .instruction_set = instruction_set_});
     check_levers(*device.backend);
     if (!device.note.empty()) fmt::print(stderr, "{}\n", device.note);
     return run_cases(cases, *device.backend);
@@ -113,6 +115,7 @@ class CheckCommand final : public Command {
 
   std::string device_ = "auto";
   int threads_ = 0;
+  std::string instruction_set_;
   std::vector<std::string> filters_;
   std::vector<std::string> disabled_;
   bool large_ = false;

@@ -1,7 +1,10 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "cli/command.h"
+#include "backends/cpu/instruction_sets.h"
+#include "backends/cpu/kernels.h"
+#include "base/error.h"
+#include "cli/engine_arguments.h"
 #include "cli/model_argument.h"
 #include "format/diagnosis.h"
 #include "format/outline.h"
@@ -104,8 +107,28 @@ std::string describe_setting(const format::Metadata& metadata, const std::string
   return text;
 }
 
+void row(std::string_view label, std::string_view value) { fmt::print("{:<16}{}\n", label, value); }
+
+Json cpu_json(const backends::cpu::Kernels& in_use) {
+  Json json = {{"kernels", in_use.name}, {"instruction_set", nullptr}, {"available", Json::array()}};
+  for (const backends::cpu::InstructionSet& set : backends::cpu::instruction_sets()) {
+    if (!set.supported()) continue;
+    json["available"].push_back({{"instruction_set", set.id}, {"has_run_on_hardware", set.proven}});
+    if (&set.kernels() == &in_use) json["instruction_set"] = set.id;
+  }
+  return json;
+}
+
+void print_cpu(const backends::cpu::Kernels& in_use) {
+  row("CPU kernels", in_use.name);
+  for (const backends::cpu::InstructionSet& set : backends::cpu::instruction_sets()) {
+    if (!set.supported() || &set.kernels() == &in_use) continue;
+    row("", fmt::format("or --instruction-set {}{}", set.id,
+                        set.proven ? "" : ", checked only in emulation: run `ridge check` with it first"));
+  }
+}
+
 void print_summary(const ModelFile& model) {
-  const auto row = [](std::string_view label, std::string_view value) { fmt::print("{:<16}{}\n", label, value); };
   const format::Metadata& metadata = model.metadata();
   const models::Mix* mix = models::declared_mix(model);
   const std::string architecture = format::printable(model.architecture());
@@ -141,27 +164,50 @@ void print_tensors(const ModelFile& model) {
 class InfoCommand : public Command {
  public:
   void declare(Arguments& arguments) override {
-    arguments.summary("Describe a model: its architecture, size and types");
+    arguments.summary("Describe a model, and name the CPU kernels in use");
     model_.declare(arguments);
     arguments.flag("--metadata", metadata_, "List every key too");
     arguments.flag("--tensors", tensors_, "List every tensor too, with the row length first");
+    arguments.list("--disable", disabled_, "Name the kernels that run without avx512 or avx2");
+    declare_instruction_set(arguments, instruction_set_);
     arguments.flag("--json", json_, "Print one JSON object");
-    arguments.examples("  ridge info model.gguf --tensors");
+    arguments.examples("  ridge info model.gguf --tensors\n  ridge info");
   }
 
   int run() override {
+    const backends::cpu::Kernels& kernels = chosen_kernels();
+    if (!model_.is_given() && !metadata_ && !tensors_) {
+      json_ ? print_json(Json::object(), kernels) : print_cpu(kernels);
+      return 0;
+    }
     const ModelFile model = format::open_outline(model_.resolve());
     if (json_) {
-      fmt::print("{}\n", to_json(model).dump(2, ' ', false, Json::error_handler_t::replace));
+      print_json(to_json(model), kernels);
       return 0;
     }
     print_summary(model);
+    print_cpu(kernels);
     if (metadata_) print_metadata(model.metadata());
     if (tensors_) print_tensors(model);
     return 0;
   }
 
  private:
+  const backends::cpu::Kernels& chosen_kernels() const {
+    backends::BackendOptions options{.instruction_set = instruction_set_};
+    for (const std::string& typed : disabled_) {
+      const std::string name = lower_case(typed);
+      if (name != "avx512" && name != "avx2") throw UsageError("--disable takes avx512 or avx2 here, not '{}'", typed);
+      options.disabled.insert(name);
+    }
+    return backends::cpu::kernels_for(options);
+  }
+
+  static void print_json(Json json, const backends::cpu::Kernels& kernels) {
+    json["cpu"] = cpu_json(kernels);
+    fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
+  }
+
   Json to_json(const ModelFile& model) const {
     Json json = summary_json(model);
     if (metadata_) {
@@ -180,6 +226,8 @@ class InfoCommand : public Command {
   }
 
   ModelArgument model_;
+  std::vector<std::string> disabled_;
+  std::string instruction_set_;
   bool metadata_ = false;
   bool tensors_ = false;
   bool json_ = false;

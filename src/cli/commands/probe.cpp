@@ -36,6 +36,7 @@ class ProbeCommand final : public Command {
     arguments.summary("Measure what this machine's GPU or CPU can do, and save its profile");
     arguments.option("--device", device_, "auto, cpu, cuda[:N] or virtual:CARD (default: auto)");
     arguments.option("-t,--threads", options_.backend.threads, "CPU threads (default: the cores that Ridge may use)");
+    declare_instruction_set(arguments, options_.backend.instruction_set);
     output_.declare(arguments, "-o,--output", "Write the profile here (default: Ridge's cache, for \"% of limit\")");
     html_.declare(arguments, "--html", "Also write a report that draws each experiment");
     arguments.flag("--json", json_, "Print the profile instead of the summary");

@@ -3,7 +3,7 @@
 #include <bit>
 #include <ctime>
 
-#include "backends/cpu/cpu_backend.h"
+#include "backends/cpu/instruction_sets.h"
 #include "backends/cpu/limits.h"
 #include "base/error.h"
 #include "perf/probe/cpu_experiments.h"
@@ -78,7 +78,7 @@ void CpuRig::expect(bool right, std::string_view what) const {
 }
 
 Result probe_cpu(const Options& options) {
-  const backends::cpu::Kernels& kernels = backends::cpu::choose_kernels(options.backend.disabled);
+  const backends::cpu::Kernels& kernels = backends::cpu::kernels_for(options.backend);
   const int threads = options.backend.threads == 0 ? default_thread_count() : options.backend.threads;
   CpuRig rig{.workers = {kernels, threads},
              .inventory = read_cpu_inventory(),

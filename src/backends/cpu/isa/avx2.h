@@ -1,40 +1,12 @@
 #pragma once
 
-#include <immintrin.h>
-
-#include "backends/cpu/isa/vectors.h"
+#include "backends/cpu/isa/avx2_rows.h"
 
 // AVX2 with FMA and F16C. portable.h documents what an instruction set defines.
 namespace ridge::backends::cpu::RIDGE_ISA {
 
 inline constexpr const char* kName = "AVX2";
 inline constexpr int kInt8TileTokens = 4;
-inline constexpr int kFloatTileTokens = 6;
-
-RIDGE_INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
-RIDGE_INLINE Floats load_f16(const void* source) { return _mm256_cvtph_ps(load<__m128i>(source)); }
-RIDGE_INLINE Words load_u16(const void* source) { return as<Words>(_mm256_cvtepu16_epi32(load<__m128i>(source))); }
-RIDGE_INLINE Ints load_i8(const void* source) { return as<Ints>(_mm256_cvtepi8_epi32(_mm_loadu_si64(source))); }
-RIDGE_INLINE void store_f16(void* target, Floats x) { store(target, _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT)); }
-
-// The float form needs only the load unit on Zen.
-RIDGE_INLINE Words broadcast_word(const void* source) {
-  return as<Words>(_mm256_broadcast_ss(static_cast<const float*>(source)));
-}
-
-RIDGE_INLINE void store_i8(void* target, Ints x) {
-  const auto whole = as<__m256i>(x);
-  const __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128(whole), _mm256_extracti128_si256(whole, 1));
-  store(target, _mm_cvtsi128_si64(_mm_packs_epi16(shorts, shorts)));
-}
-
-RIDGE_INLINE Words look_up(const uint8_t (&table)[16], Words indices) {
-  return as<Words>(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(table)), as<__m256i>(indices)));
-}
-
-RIDGE_INLINE Words gather(const uint32_t* table, Words indices) {
-  return as<Words>(_mm256_i32gather_epi32(reinterpret_cast<const int*>(table), as<__m256i>(indices), 4));
-}
 
 // vpmaddubsw gives sums of two products in 16 bits. They are added there for as many steps as cannot overflow.
 template <int kLargestCode>
@@ -78,6 +50,47 @@ class Dot<255> {
 
  private:
   Ints wide_{};
+};
+
+// vpsignb takes a turn on the multipliers, and an exclusive or does not. It turns an activation a into -a - 1, so each
+// negative code takes its magnitude off the sum, and the sum starts from the total of those.
+template <int kGroup>
+struct Tile<Dot<255>, kGroup> {
+  RIDGE_INLINE void set(int vector, const Words (&codes)[kGroup / 4]) {
+    __m256i lost{};
+    RIDGE_UNROLL
+    for (int step = 0; step < kGroup / 4; ++step) {
+      const __m256i magnitude = _mm256_abs_epi8(as<__m256i>(codes[step]));
+      const __m256i negative = _mm256_cmpgt_epi8(__m256i{}, as<__m256i>(codes[step]));
+      magnitudes[step][vector] = magnitude;
+      flips[step][vector] = negative;
+      lost = _mm256_add_epi16(lost, _mm256_maddubs_epi16(magnitude, negative));
+    }
+    starts[vector] = as<Ints>(_mm256_madd_epi16(lost, _mm256_set1_epi16(-1)));
+  }
+
+  template <int kStride, int kTokens>
+  RIDGE_INLINE void multiply(const int8_t* x, Ints (&dots)[kTokens][2]) const {
+    RIDGE_UNROLL
+    for (int step = 0; step < kGroup / 4; ++step) {
+      RIDGE_UNROLL
+      for (int token = 0; token < kTokens; ++token) {
+        const auto four = as<__m256i>(broadcast_word(x + token * kStride + step * 4));
+        RIDGE_UNROLL
+        for (int vector = 0; vector < 2; ++vector) {
+          const __m256i pairs = _mm256_maddubs_epi16(magnitudes[step][vector], four ^ flips[step][vector]);
+          Ints sum = step == 0 ? starts[vector] : dots[token][vector];
+          sum += as<Ints>(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+          asm("" : "+x"(sum));
+          dots[token][vector] = sum;
+        }
+      }
+    }
+  }
+
+  __m256i magnitudes[kGroup / 4][2];
+  __m256i flips[kGroup / 4][2];
+  Ints starts[2];
 };
 
 template <int kLargestCode>

@@ -11,6 +11,7 @@ namespace ridge::backends::cpu::RIDGE_ISA {
 inline constexpr const char* kName = "AVX-512 VNNI";
 inline constexpr int kInt8TileTokens = 8;
 inline constexpr int kFloatTileTokens = 8;
+inline constexpr bool kUnrollsGroups = true;
 inline constexpr __mmask16 kAllLanes = 0xffff;
 
 RIDGE_INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }

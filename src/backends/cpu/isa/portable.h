@@ -11,6 +11,8 @@ inline constexpr const char* kName = "portable";
 // The tokens of a register tile, which is two vectors of rows high.
 inline constexpr int kInt8TileTokens = 2;
 inline constexpr int kFloatTileTokens = 4;
+// Whether it is quick enough to gain from a copy of the code for each group of a block.
+inline constexpr bool kUnrollsGroups = false;
 
 // a * b + c, fused or not, but always the same way.
 RIDGE_INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return a * b + c; }

@@ -41,4 +41,9 @@ RIDGE_INLINE void store(void* target, T value) {
   __builtin_memcpy(target, &value, sizeof value);
 }
 
+// One group of a panel's codes, unpacked to meet many tokens. kernels/int8_groups.h gives the contract, and the plain
+// form over a Dot. An instruction set that has a quicker way specialises it.
+template <class Dot, int kGroup>
+struct Tile;
+
 }  // namespace ridge::backends::cpu::RIDGE_ISA

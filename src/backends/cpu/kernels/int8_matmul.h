@@ -1,15 +1,11 @@
 #pragma once
 
-#include "backends/cpu/kernels/unpack.h"
+#include "backends/cpu/kernels/int8_groups.h"
 
-// A panel of a block type times int8 activations. Each group of weights adds
-//   activation scale * (scale * (codes . activation codes) + offset * (sum of activation codes))
-// to its row's sum, in column order. One token unpacks straight into registers and is bound by memory. Several unpack
-// each chunk once into the first-level cache, and are bound by the integer multipliers. The arithmetic is the same, so
-// a token's result does not depend on its batch.
+// A panel of a block type times int8 activations, a group at a time in column order. One token unpacks straight into
+// registers and is bound by memory. Several unpack each chunk once into the first-level cache, and are bound by the
+// integer multipliers. The arithmetic is the same, so a token's result does not depend on its batch.
 namespace ridge::backends::cpu::RIDGE_ISA {
-
-using PanelSums = Floats[kPanelVectors];
 
 // A group where it lies in the panel.
 template <class Type>
@@ -23,47 +19,13 @@ struct PackedGroup {
   RIDGE_INLINE Affine affine(int vector) const { return Type::affine(fields[vector], group); }
 };
 
-template <int kGroup>
-struct UnpackedGroup {
-  Words all_codes[kGroup / 4][kPanelVectors];
-  Affine affines[kPanelVectors];
-
-  RIDGE_INLINE Words codes(int vector, int step) const { return all_codes[step][vector]; }
-  RIDGE_INLINE Affine affine(int vector) const { return affines[vector]; }
-};
-
-// `chunk` is the first token's, and `group` counts within it.
-template <class Dot, int kGroup, int kTokens, class Weights>
-RIDGE_INLINE void add_group(const Weights& weights, const Int8Group* chunk, int group, PanelSums* sums) {
-  constexpr bool kHalved = kGroup < Int8Group::kValues;
-  const Int8Group* x = chunk + (kHalved ? group >> 1 : group);
-  const int half = kHalved ? group & 1 : 0;
-  Dot dots[kTokens][kPanelVectors];
-  RIDGE_UNROLL
-  for (int step = 0; step < kGroup / 4; ++step) {
-    const Words codes[] = {weights.codes(0, step), weights.codes(1, step)};
-    RIDGE_UNROLL
-    for (int token = 0; token < kTokens; ++token) {
-      const Words four = broadcast_word(x[token * kChunkGroups].codes + half * kGroup + step * 4);
-      dots[token][0].add(step, codes[0], four);
-      dots[token][1].add(step, codes[1], four);
-    }
-  }
-  const Affine affines[] = {weights.affine(0), weights.affine(1)};
-  RIDGE_UNROLL
-  for (int token = 0; token < kTokens; ++token) {
-    const Int8Group& own = x[token * kChunkGroups];
-    const Floats scale = splat(own.scale);
-    const Floats sum = splat(kHalved ? own.half_sums[half] : own.sum);
-    RIDGE_UNROLL
-    for (int vector = 0; vector < kPanelVectors; ++vector) {
-      const Affine& affine = affines[vector];
-      const Floats dot = to_floats(dots[token][vector].total());
-      // Only the types of eight-bit codes meet a Dot that centres them, and their offset is that centre.
-      const Floats term = Dot::kCentre == 0 ? multiply_add(dot, affine.scale, affine.offset * sum) : dot * affine.scale;
-      sums[token][vector] = multiply_add(term, scale, sums[token][vector]);
-    }
-  }
+template <class Type>
+RIDGE_INLINE void add_packed(const PackedGroup<Type>& packed, GroupInput<Type::kGroup> x, PanelSums& sums) {
+  using Dot = DotFor<Type::kLargestCode>;
+  PanelDots dots[1];
+  dot_by_steps<Dot, Type::kGroup, kTokenBytes>(
+      [&](int vector, int step) RIDGE_INLINE_LAMBDA { return packed.codes(vector, step); }, x.codes(), dots);
+  x.template add<Dot::kCentre>(dots, {packed.affine(0), packed.affine(1)}, &sums);
 }
 
 template <class Type>
@@ -81,7 +43,7 @@ RIDGE_INLINE void for_each_group(const std::byte* block, int groups, const Visit
   constexpr int kBlockGroups = Type::Block::kValues / Type::kGroup;
   for (int first = 0; first < groups; first += kBlockGroups, block += sizeof(typename Type::Block) * kPanelRows) {
     PackedGroup<Type> packed{{fields_of<Type>(block, 0), fields_of<Type>(block, 1)}};
-    if constexpr (kLanes >= 8 && Type::kUnrolled) {
+    if constexpr (kUnrollsGroups && Type::kUnrolled) {
       RIDGE_UNROLL
       for (int group = 0; group < kBlockGroups; ++group) {
         // Groups share words. GCC would spill them for the later group, which costs more than loading them again.
@@ -133,7 +95,7 @@ void multiply_one_token(const PanelProduct& product) {
         PanelSums sums = {(*totals)[0], (*totals)[1]};
         for_each_group<Type>(weights, groups, [&](const PackedGroup<Type>& packed, int group) RIDGE_INLINE_LAMBDA {
           streams.request<kGroupBytes<Type>>();
-          add_group<DotFor<Type::kLargestCode>, Type::kGroup, 1>(packed, x, group, &sums);
+          add_packed(packed, {x, group}, sums);
           finish_here(sums[0], sums[1]);
         });
         (*totals)[0] = sums[0];
@@ -154,20 +116,23 @@ struct Paced {
 };
 
 template <class Dot, int kGroup, int kTokens>
-[[gnu::noinline]] void multiply_tile(const UnpackedGroup<kGroup>* weights, int groups, const Int8Group* x,
+[[gnu::noinline]] void multiply_tile(const UnpackedGroup<Dot, kGroup>* weights, int groups, const Int8Group* x,
                                      PanelSums* sums, Paced& next_weights) {
   constexpr int kShare = kTokens * sizeof(Int8Group) * kGroup / Int8Group::kValues;
   const auto* later_tile = reinterpret_cast<const std::byte*>(x + 2 * kTokens * kChunkGroups);
   for (int group = 0; group < groups; ++group) {
     next_weights.request();
     prefetch<kShare>(later_tile + group * kShare);
-    add_group<Dot, kGroup, kTokens>(weights[group], x, group, sums);
+    const GroupInput<kGroup> input(x, group);
+    PanelDots dots[kTokens];
+    weights[group].tile.template multiply<kTokenBytes>(input.codes(), dots);
+    input.template add<Dot::kCentre>(dots, weights[group].affines, sums);
     escape(sums);  // the registers are taken, and GCC would keep a second copy on the stack
   }
 }
 
 template <class Dot, int kGroup>
-[[gnu::noinline]] void multiply_unpacked(const UnpackedGroup<kGroup>* weights, int groups, const Int8Group* x,
+[[gnu::noinline]] void multiply_unpacked(const UnpackedGroup<Dot, kGroup>* weights, int groups, const Int8Group* x,
                                          int tokens, PanelSums* sums, Paced& next_weights) {
   for_each_tile<kInt8TileTokens>(tokens, [&]<int kTokens>(int first) {
     multiply_tile<Dot, kGroup, kTokens>(weights, groups, x + first * kChunkGroups, sums + first, next_weights);
@@ -175,7 +140,10 @@ template <class Dot, int kGroup>
 }
 
 template <class Type>
-RIDGE_INLINE void unpack_group(const PackedGroup<Type>& packed, UnpackedGroup<Type::kGroup>& unpacked) {
+using UnpackedOf = UnpackedGroup<DotFor<Type::kLargestCode>, Type::kGroup>;
+
+template <class Type>
+RIDGE_INLINE void unpack_group(const PackedGroup<Type>& packed, UnpackedOf<Type>& unpacked) {
   RIDGE_UNROLL
   for (int vector = 0; vector < kPanelVectors; ++vector) {
     // All the loads come before the stores, so that steps can share them.
@@ -183,15 +151,16 @@ RIDGE_INLINE void unpack_group(const PackedGroup<Type>& packed, UnpackedGroup<Ty
     RIDGE_UNROLL
     for (int step = 0; step < Type::kGroup / 4; ++step) codes[step] = packed.codes(vector, step);
     unpacked.affines[vector] = packed.affine(vector);
-    RIDGE_UNROLL
-    for (int step = 0; step < Type::kGroup / 4; ++step) unpacked.all_codes[step][vector] = codes[step];
+    unpacked.tile.set(vector, codes);
   }
 }
 
 template <class Type>
 void multiply_many_tokens(const PanelProduct& product) {
-  UnpackedGroup<Type::kGroup> unpacked[kChunkColumns / Type::kGroup];
-  const int passes = 1 + (product.tokens + kInt8TileTokens - 1) / kInt8TileTokens;
+  UnpackedOf<Type> unpacked[kChunkColumns / Type::kGroup];
+  const int tiled = product.matrix_unit == nullptr ? 0 : product.tokens / kMatrixUnitTokens * kMatrixUnitTokens;
+  const int others = product.tokens - tiled;
+  const int passes = 1 + (others + kInt8TileTokens - 1) / kInt8TileTokens;
   Paced next_weights{Streams(product, kChunkBytes<Type> + kStreamLeadBytes),
                      kGroupBytes<Type> / kCacheLine / passes + 1};
   for_each_chunk<Type>(
@@ -201,7 +170,8 @@ void multiply_many_tokens(const PanelProduct& product) {
           next_weights.request();
           unpack_group(packed, unpacked[group]);
         });
-        multiply_unpacked<DotFor<Type::kLargestCode>>(unpacked, groups, x, product.tokens, sums, next_weights);
+        if (tiled > 0) product.matrix_unit({unpacked, groups, Type::kGroup, x, tiled, reinterpret_cast<float*>(sums)});
+        multiply_unpacked(unpacked, groups, x + tiled * kChunkGroups, others, sums + tiled, next_weights);
       });
 }
 

@@ -138,6 +138,8 @@ RIDGE_INLINE void escape(const void* object) { asm volatile("" : : "r"(object) :
 RIDGE_INLINE void finish_here([[maybe_unused]] Floats& a, [[maybe_unused]] Floats& b) {
 #ifdef __AVX2__
   asm volatile("" : "+v"(a), "+v"(b));
+#elif defined(__ARM_FEATURE_DOTPROD)
+  asm volatile("" : "+w"(a), "+w"(b));
 #endif
 }
 

@@ -1,0 +1,45 @@
+// Adds vdpbf16ps to the AVX-512 kernels: BF16 weights times activations rounded to BF16, summed in f32 in column order.
+// One token is bound by memory, and many by the multipliers.
+#include "backends/cpu/kernels/bf16_pairs.h"
+
+namespace ridge::backends::cpu::RIDGE_ISA {
+namespace {
+
+// Requests the same part of the weights `ahead` bytes on.
+template <int kTokens>
+void multiply_tile(const std::byte* weights, int pairs, int ahead, const std::byte* x, float* sums) {
+  Floats tile[kTokens * kPanelVectors];
+  RIDGE_UNROLL
+  for (int i = 0; i < kTokens * kPanelVectors; ++i) tile[i] = load<Floats>(sums + i * kLanes);
+  for (int pair = 0; pair < pairs; ++pair, weights += kPairBytes, x += sizeof(uint32_t)) {
+    prefetch<kPairBytes>(weights + ahead);
+    const __m512bh rows[] = {load<__m512bh>(weights), load<__m512bh>(weights + sizeof(Words))};
+    RIDGE_UNROLL
+    for (int i = 0; i < kTokens * kPanelVectors; ++i) {
+      const auto two = as<__m512bh>(broadcast_word(x + i / kPanelVectors * kBf16TokenBytes));
+      tile[i] = _mm512_dpbf16_ps(tile[i], rows[i % kPanelVectors], two);
+    }
+  }
+  RIDGE_UNROLL
+  for (int i = 0; i < kTokens * kPanelVectors; ++i) store(sums + i * kLanes, tile[i]);
+}
+
+void multiply_bf16(const PanelProduct& product) {
+  for_each_bf16_chunk(product, [&](const std::byte* weights, int pairs, const std::byte* x, float* sums) {
+    for_each_tile<kFloatTileTokens>(product.tokens, [&]<int kTokens>(int first) {
+      const int ahead = first == 0 ? pairs * kPairBytes : 0;
+      multiply_tile<kTokens>(weights, pairs, ahead, x + first * kBf16TokenBytes, sums + first * kPanelRows);
+    });
+  });
+}
+
+}  // namespace
+
+void extend(Kernels& kernels) {
+  kernels.name = "AVX-512 BF16";
+  kernels.round_to_bf16 = round_to_bf16;
+  kernels.multiply_bf16 = multiply_bf16;
+  kernels.spin_bf16 = spin_bf16<multiply_bf16>;
+}
+
+}  // namespace ridge::backends::cpu::RIDGE_ISA
