@@ -67,3 +67,19 @@ def test_a_tied_head_that_differs_in_one_row_is_kept(ridge, tmp_path):
         return json.loads(ridge("info", config.parent, "--json").stdout)["parameters"]
 
     assert parameters("tuned", 1) - parameters("tied", 0) == VOCABULARY * WIDTH
+
+
+def test_the_instruction_set_in_use_is_the_one_that_runs(ridge, tmp_path):
+    model = write_model(tmp_path / "model", random_weights())
+    cpu = json.loads(ridge("info", "--json").stdout)["cpu"]
+    assert json.loads(ridge("info", model, "--json").stdout)["cpu"] == cpu
+    assert f"CPU kernels     {cpu['kernels']}\n" in ridge("info", model).stdout
+    flags = ("run", model, "--raw", "a", "-n", "1", "--device", "cpu")
+    assert f"cpu ({cpu['kernels']}," in ridge(*flags).stderr
+    for each in cpu["available"]:
+        chosen = ("--instruction-set", each["instruction_set"].upper())
+        kernels = json.loads(ridge("info", "--json", *chosen).stdout)["cpu"]["kernels"]
+        assert f"cpu ({kernels}," in ridge(*flags, *chosen).stderr
+    refused = ridge(*flags, "--instruction-set", "mmx", check=False)
+    assert refused.returncode == 2
+    assert "there is no instruction set 'mmx'" in refused.stderr
