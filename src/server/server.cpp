@@ -11,14 +11,11 @@ http::Access with_own_name(const ServerOptions& options) {
   return access;
 }
 
-// Anyone may ask, so it names no cause. The log has that.
-void answer_health(const Models& models, http::Response& response) {
-  if (models.pinned()) {
-    const std::vector<ModelStatus> loaded = models.loaded();
-    if (loaded.empty() || !loaded.front().stats.failure.empty())
-      throw http::Refusal(503, "the model's device has failed");
-  }
-  response.send(200, http::kJson, R"({"status":"ok"})");
+// A model on demand that has failed fails only the requests for it.
+bool is_working(const Models& models) {
+  if (!models.pinned()) return true;
+  const std::vector<ModelStatus> loaded = models.loaded();
+  return !loaded.empty() && loaded.front().stats.failure.empty();
 }
 
 }  // namespace
@@ -33,13 +30,24 @@ Server::Server(const ServerOptions& options)
             }},
       listener_(options.host, options.port, options.limits) {}
 
-Server::~Server() = default;
+Server::~Server() { announce_stop(); }
 
 void Server::start(ModelsOptions models) {
   Models& loaded = models_.emplace(std::move(models));
+  health_.emplace([&loaded] { return is_working(loaded); },
+                  [this, &loaded] { loaded.acquire({.abandoned = [this] { return health_->is_leaving(); }}); });
   add_status_routes(loaded);
   add_routes(router_, loaded);
   listener_.start(site_);
+}
+
+void Server::announce_stop() {
+  if (health_) health_->leave();
+}
+
+void Server::stop(std::chrono::milliseconds patience) {
+  announce_stop();
+  listener_.stop(patience);
 }
 
 void Server::add_status_routes(Models& models) {
@@ -48,7 +56,11 @@ void Server::add_status_routes(Models& models) {
   for (const char* path : {"/health", "/v1/health"}) {
     router_.add({.method = "GET",
                  .path = path,
-                 .handler = [&models](const Request&, Response& response) { answer_health(models, response); },
+                 .handler =
+                     [this](const Request&, Response& response) {
+                       health_->check();
+                       response.send(200, http::kJson, R"({"status":"ok"})");
+                     },
                  .needs_key = false});
   }
   router_.add({"GET", "/metrics", [this, &models](const Request&, Response& response) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "server/health.h"
 #include "server/http/listener.h"
 #include "server/metrics.h"
 #include "server/models.h"
@@ -27,8 +28,10 @@ class Server {
 
   // Loads the pinned model, if there is one, and then answers on other threads. Clients that came earlier have waited.
   void start(ModelsOptions models);
+  // Fails every health check from now on, so that a balancer sends no more. Requests are still taken.
+  void announce_stop();
   // Takes no more requests, and gives those in flight up to `patience` to finish.
-  void stop(std::chrono::milliseconds patience) { listener_.stop(patience); }
+  void stop(std::chrono::milliseconds patience);
 
   const http::Listener& listener() const { return listener_; }
 
@@ -41,6 +44,7 @@ class Server {
   http::Site site_;
   Metrics metrics_;
   std::optional<Models> models_;
+  std::optional<Health> health_;
   http::Listener listener_;  // last, so that its handlers end before what they use
 };
 

@@ -105,6 +105,7 @@ class ServeCommand final : public Command {
 
   int run() override {
     const std::chrono::milliseconds drain = parse_duration("--drain", drain_);
+    const std::chrono::milliseconds notice = parse_duration("--drain-notice", drain_notice_);
     const server::ServerOptions options = server_options();
     server::ModelsOptions models = models_options();
     allow_more_descriptors();
@@ -121,6 +122,11 @@ class ServeCommand final : public Command {
     std::clearerr(stdout);
 
     while (!interrupt_requested()) std::this_thread::sleep_for(50ms);
+    if (notice > 0ms) {
+      server.announce_stop();
+      log_line(fmt::format("draining; /health fails, and requests are taken for {} s more", notice / 1.0s));
+      std::this_thread::sleep_for(notice);
+    }
     log_line(fmt::format("stopping; requests have {} s to finish, and a second signal ends them now", drain / 1.0s));
     server.stop(drain);
     return 0;
@@ -137,6 +143,8 @@ class ServeCommand final : public Command {
     arguments.option("--client-timeout", client_timeout_, "How long a client may stall a transfer (default: 30s)");
     arguments.option("--heartbeat", heartbeat_, "The longest silence in a reply (default: 10s)");
     arguments.option("--drain", drain_, "How long requests may go on after SIGTERM or Ctrl-C (default: 30s)");
+    arguments.option("--drain-notice", drain_notice_,
+                     "Before that, fail /health and still take requests for this long (default: 0s)");
     arguments.flag("-q,--quiet", quiet_, "Log no requests");
   }
 
@@ -263,6 +271,7 @@ class ServeCommand final : public Command {
   std::optional<int> max_models_;
   std::optional<int> checkpoints_;
   std::string drain_ = "30s";
+  std::string drain_notice_ = "0s";
   int parallel_ = 0;
   int cache_tokens_ = 0;
   bool no_prefix_cache_ = false;

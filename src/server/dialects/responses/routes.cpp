@@ -38,6 +38,8 @@ void ResponsesApi::create(const http::Request& request, http::Response& response
   }
 
   const ResponseOutput output(body, input.tools, *completion);
+  // A proxy sends the requests that name this response to this server, which alone has it.
+  if (stored) response.set_header("Ridge-Response-Id", output.id());
   // Before the client sees the end, since its next request may name this response.
   const auto finish = [&] {
     Json finished = output.finished();
