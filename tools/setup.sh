@@ -108,6 +108,17 @@ install_browser() {
   fi
 }
 
+# The tests start their own HAProxy. The service that its package starts is stopped, unless it was there before.
+install_haproxy() {
+  PATH="$PATH:/usr/sbin" has haproxy && return
+  install_packages haproxy
+  has apt-get || return 0
+  local as_root=()
+  [[ $(id -u) == 0 ]] || as_root=(sudo)
+  "${as_root[@]}" /usr/sbin/service haproxy stop || true # it has not started in most containers
+  "${as_root[@]}" /usr/sbin/update-rc.d haproxy disable
+}
+
 case "${1:-}" in
   build)
     install_packages "${BUILD_PACKAGES[@]}"
@@ -117,6 +128,7 @@ case "${1:-}" in
     install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
     install_requirements test
     install_browser
+    install_haproxy
     # With no driver too: the virtual GPU runs the kernels' PTX.
     has_toolkit || install_cuda_wheels
     ;;

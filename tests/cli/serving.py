@@ -28,7 +28,7 @@ class Server:
         environment = {**os.environ, "RIDGE_API_KEY": None, **(env or {})}
         self._log = tempfile.TemporaryFile(mode="a+b")  # noqa: SIM115
         self.process = subprocess.Popen(
-            [executable, "serve", "--port", "0", *map(str, args)],
+            [executable, "serve", *(() if "--port" in args else ("--port", "0")), *map(str, args)],
             env={name: str(value) for name, value in environment.items() if value is not None},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
