@@ -6,7 +6,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
-#include "cli/shared_size.h"
+#include "cli/quantities.h"
 
 namespace ridge::cli {
 namespace {

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
+#include "base/duration.h"
 #include "base/utf8.h"
 #include "server/dialects/common_fields.h"
 #include "server/dialects/llama_server/line_cutoff.h"
@@ -94,10 +95,10 @@ TEST(SamplingFields, ASeedHas64BitsAndMinusOneIsRandom) {
 TEST(Duration, ReadsWhatGoWrites) {
   for (const auto& [text, seconds] : std::initializer_list<std::pair<const char*, double>>{
            {"0", 0}, {"5m0s", 300}, {"1h30m", 5400}, {"-1.5s", -1.5}, {"250ms", 0.25}, {"+.5h", 1800}, {"-1", -1}}) {
-    EXPECT_DOUBLE_EQ(parse_duration(text).value().count(), seconds) << text;
+    EXPECT_DOUBLE_EQ(read_duration(text).value(), seconds) << text;
   }
   for (const char* text : {"", "-", "m", "1d", "1m5", "1..2s", "1 s", "1e3s"})
-    EXPECT_FALSE(parse_duration(text)) << text;
+    EXPECT_FALSE(read_duration(text)) << text;
 }
 
 TEST(Time, IsWrittenInUtc) {

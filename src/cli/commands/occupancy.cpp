@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "cli/command.h"
-#include "cli/shared_size.h"
+#include "cli/quantities.h"
 
 namespace ridge::cli {
 namespace {

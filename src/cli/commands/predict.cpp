@@ -6,7 +6,7 @@
 #include "cli/dispatch.h"
 #include "cli/engine_arguments.h"
 #include "cli/model_argument.h"
-#include "cli/quantity.h"
+#include "cli/quantities.h"
 #include "cli/report_file.h"
 #include "hardware/profile.h"
 #include "hub/headers.h"

@@ -1,11 +1,11 @@
 #include "server/dialects/ollama/request.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <deque>
 
 #include "base/ascii.h"
+#include "base/duration.h"
 #include "server/dialects/chat_fields.h"
 #include "server/dialects/common_fields.h"
 
@@ -17,11 +17,11 @@ using Seconds = std::chrono::duration<double>;
 std::optional<std::chrono::milliseconds> read_keep_alive(const Field& field) {
   constexpr std::chrono::years kForEver{10};
   if (!field) return std::nullopt;
-  const std::optional<Seconds> time =
-      field.is_string() ? parse_duration(field.string()) : Seconds(*field.number(-HUGE_VAL, HUGE_VAL));
+  const std::optional<double> time =
+      field.is_string() ? read_duration(field.string()) : field.number(-HUGE_VAL, HUGE_VAL);
   if (!time) field.refuse_value("give seconds as a number, or a duration such as \"5m\" or \"1h30m\"");
-  if (time->count() < 0 || *time > kForEver) return std::chrono::milliseconds(-1);
-  return std::chrono::ceil<std::chrono::milliseconds>(*time);
+  if (*time < 0 || Seconds(*time) > kForEver) return std::chrono::milliseconds(-1);
+  return std::chrono::ceil<std::chrono::milliseconds>(Seconds(*time));
 }
 
 void add_format(const Field& format, Json& fields) {
@@ -158,31 +158,6 @@ CompletionRequest read_ollama_generate(const Field& body) {
   CompletionRequest request = read_request(body, Json::object({{"messages", messages_json(turns)}}));
   request.prompt = ChatPrompt{body["context"].tokens()};
   return request;
-}
-
-std::optional<Seconds> parse_duration(std::string_view text) {
-  using Unit = std::pair<std::string_view, double>;
-  constexpr Unit kUnits[] = {{"ns", 1e-9}, {"us", 1e-6}, {"\u00B5s", 1e-6}, {"\u03BCs", 1e-6},
-                             {"ms", 1e-3}, {"s", 1},     {"m", 60},         {"h", 3600}};
-  constexpr std::string_view kDigits = "0123456789.";
-  const bool negative = text.starts_with('-');
-  if (negative || text.starts_with('+')) text.remove_prefix(1);
-  if (text.empty()) return std::nullopt;
-  // Go wants a unit after any number but 0. People write "-1" all the same, so a bare number is seconds.
-  const bool bare = text.find_first_not_of(kDigits) == std::string_view::npos;
-  double seconds = 0;
-  while (!text.empty()) {
-    const std::string_view digits = text.substr(0, text.find_first_not_of(kDigits));
-    text.remove_prefix(digits.size());
-    const std::string_view name = text.substr(0, text.find_first_of(kDigits));
-    text.remove_prefix(name.size());
-    double count = 0;
-    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), count);
-    const Unit* unit = std::ranges::find(kUnits, bare ? "s" : name, &Unit::first);
-    if (error != std::errc() || end != digits.data() + digits.size() || unit == std::end(kUnits)) return std::nullopt;
-    seconds += count * unit->second;
-  }
-  return Seconds(negative ? -seconds : seconds);
 }
 
 }  // namespace ridge::server::dialects
