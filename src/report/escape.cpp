@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "base/json_string.h"
 #include "base/utf8.h"
 
 namespace ridge::report {
@@ -36,14 +37,7 @@ std::string escape_html(std::string_view text) {
 
 std::string json_string(std::string_view text) {
   std::string json = "\"";
-  for (const char c : utf8::sanitize(text)) {
-    if (static_cast<unsigned char>(c) < ' ') {
-      json += fmt::format("\\u{:04x}", static_cast<int>(c));
-      continue;
-    }
-    if (c == '"' || c == '\\') json += '\\';
-    json += c;
-  }
+  append_json_escaped(json, utf8::sanitize(text), "");
   return json + '"';
 }
 

@@ -6,6 +6,7 @@
 #include "backends/cuda/kernels/matrix_parameters.h"
 #include "backends/cuda/kernels/sample_parameters.h"
 #include "base/error.h"
+#include "gpu/card_properties.h"
 
 namespace ridge::backends::cuda {
 namespace {
@@ -90,18 +91,6 @@ std::optional<SideWork> side_work_of(const KernelLaunch& launch) {
   return std::nullopt;
 }
 
-hardware::SmLimits sm_limits_of(const gpu::Properties& properties) {
-  hardware::SmLimits sm;
-  try {
-    sm = hardware::sm_limits(properties.compute_capability);
-  } catch (const InputError&) {
-    sm = hardware::known_cards().back().sm;  // a card newer than the table is most like its newest
-  }
-  sm.shared_bytes = properties.shared_bytes_per_sm;
-  sm.shared_bytes_per_block = properties.shared_bytes_per_block;
-  return sm;
-}
-
 }  // namespace
 
 Kernel describe(const gpu::Device& device, const KernelLaunch& launch) {
@@ -112,16 +101,6 @@ Kernel describe(const gpu::Device& device, const KernelLaunch& launch) {
   return {launch.name, launch.node, shape, side_work_of(launch), portion_of(launch)};
 }
 
-hardware::Card describe(const gpu::Properties& properties) {
-  return {.id = properties.name,
-          .name = properties.name,
-          .compute_capability = properties.compute_capability,
-          .sm_count = properties.sm_count,
-          .clock_hz = properties.clock_hz,
-          .memory_bytes = properties.memory_bytes,
-          .memory_bytes_per_s = properties.rated_bytes_per_s,
-          .l2_bytes = properties.l2_bytes,
-          .sm = sm_limits_of(properties)};
-}
+hardware::Card describe(const gpu::Properties& properties) { return gpu::card_of(properties); }
 
 }  // namespace ridge::backends::cuda

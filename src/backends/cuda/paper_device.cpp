@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "gpu/card_properties.h"
 
 namespace ridge::backends::cuda {
 namespace {
@@ -11,17 +12,7 @@ using gpu::Address;
 
 class PaperDevice final : public gpu::Device {
  public:
-  explicit PaperDevice(const hardware::Card& card)
-      : properties_{.name = card.name,
-                    .compute_capability = card.compute_capability,
-                    .sm_count = card.sm_count,
-                    .shared_bytes_per_sm = card.sm.shared_bytes,
-                    .shared_bytes_per_block = card.sm.shared_bytes_per_block,
-                    .l2_bytes = card.l2_bytes,
-                    .memory_bytes = card.memory_bytes,
-                    .rated_bytes_per_s = card.memory_bytes_per_s,
-                    .clock_hz = card.clock_hz,
-                    .is_virtual = true} {}
+  explicit PaperDevice(const hardware::Card& card) : properties_(gpu::properties_of(card)) {}
 
   const gpu::Properties& properties() const override { return properties_; }
   uint64_t free_bytes() const override { return properties_.memory_bytes; }

@@ -5,6 +5,7 @@
 #include <array>
 #include <thread>
 
+#include "gpu/card_properties.h"
 #include "gpu/nvidia_device.h"
 #include "gpu/nvml.h"
 #include "hardware/extrapolate.h"
@@ -38,17 +39,10 @@ constexpr int kStageCount = kExperiments.size() + 2;
 std::string size_text(uint64_t bytes) { return report::binary_bytes(static_cast<double>(bytes)); }
 
 hardware::Card card_of(const gpu::Properties& properties, int warps_per_sm, int blocks_per_sm) {
-  return {.name = properties.name,
-          .compute_capability = properties.compute_capability,
-          .sm_count = properties.sm_count,
-          .clock_hz = properties.clock_hz,
-          .memory_bytes = properties.memory_bytes,
-          .memory_bytes_per_s = properties.rated_bytes_per_s,
-          .l2_bytes = properties.l2_bytes,
-          .sm = {.max_warps = warps_per_sm,
-                 .max_blocks = blocks_per_sm,
-                 .shared_bytes = properties.shared_bytes_per_sm,
-                 .shared_bytes_per_block = properties.shared_bytes_per_block}};
+  hardware::Card card = gpu::card_of(properties);
+  card.id.clear();
+  card.sm = {warps_per_sm, blocks_per_sm, properties.shared_bytes_per_sm, properties.shared_bytes_per_block};
+  return card;
 }
 
 std::vector<Fact> facts_of(const hardware::Card& card) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/json_string.h"
 #include "base/utf8.h"
 
 namespace ridge::server::http {
@@ -97,21 +98,15 @@ void append_json_string(std::string& out, std::string_view text) {
   std::string sanitized;
   if (!utf8::is_valid(text)) text = sanitized = utf8::sanitize(text);
   out += '"';
+  size_t plain = 0;
   for (size_t at = 0; at < text.size(); ++at) {
-    const char c = text[at];
-    if (const size_t size = line_break_size(text.substr(at)); size != 0) {
-      out += fmt::format("\\u{:04x}", static_cast<unsigned>(utf8::decode(text.substr(at)).code));
-      at += size - 1;
-    } else if (c == '"' || c == '\\') {
-      out += {'\\', c};
-    } else if (c == '\n') {
-      out += "\\n";
-    } else if (static_cast<unsigned char>(c) < ' ') {
-      out += fmt::format("\\u{:04x}", static_cast<int>(c));
-    } else {
-      out += c;
-    }
+    const size_t size = line_break_size(text.substr(at));
+    if (size == 0) continue;
+    append_json_escaped(out, text.substr(plain, at - plain), "\n");
+    out += fmt::format("\\u{:04x}", static_cast<unsigned>(utf8::decode(text.substr(at)).code));
+    plain = at + size;
   }
+  append_json_escaped(out, text.substr(plain), "\n");
   out += '"';
 }
 

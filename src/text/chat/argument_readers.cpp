@@ -3,30 +3,16 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/json_string.h"
 #include "text/chat/json_value.h"
 #include "text/jinja/unicode.h"
 
 namespace ridge::text {
 namespace {
 
-// Byte by byte, so that a character may be cut anywhere.
-void append_escaped(std::string_view bytes, std::string& json) {
-  constexpr std::string_view kSpecial = "\"\\\n\r\t";
-  constexpr std::string_view kLetters = "\"\\nrt";
-  for (const char byte : bytes) {
-    if (const size_t at = kSpecial.find(byte); at != std::string_view::npos) {
-      json += {'\\', kLetters[at]};
-    } else if (static_cast<unsigned char>(byte) < ' ') {
-      json += fmt::format("\\u{:04x}", static_cast<int>(byte));
-    } else {
-      json += byte;
-    }
-  }
-}
-
 std::string json_string(std::string_view bytes) {
   std::string json = "\"";
-  append_escaped(bytes, json);
+  append_json_escaped(json, bytes);
   return json + '"';
 }
 
@@ -56,14 +42,14 @@ class JsonReader : public ArgumentReader {
 
   bool push(Symbol symbol, std::string& json) override {
     if (!is_byte(symbol)) {
-      if (in_string_) append_escaped(tokenizer_.bytes(token_of(symbol)), json);
+      if (in_string_) append_json_escaped(json, tokenizer_.bytes(token_of(symbol)));
       return false;
     }
     const char byte = static_cast<char>(symbol);
     const bool opens = byte == '{' || byte == '[';
     if (depth_ == 0 && !opens) return false;
     if (in_string_ && symbol < ' ') {
-      append_escaped({&byte, 1}, json);
+      append_json_escaped(json, {&byte, 1});
       return false;
     }
     json += byte;
@@ -92,7 +78,7 @@ class BracesReader : public ArgumentReader {
     const bool at_quote = scan_.search(quote_, symbol, released).has_value();
     const std::string text = text_of(tokenizer_, released);
     if (in_string_) {
-      append_escaped(text, json);
+      append_json_escaped(json, text);
     } else {
       for (const char byte : text) {
         if (push_outside_string(byte, json)) return true;
@@ -193,7 +179,7 @@ class TagsReader : public ArgumentReader {
       return;
     }
     const bool ended = scan_.search(value_close_, symbol, text_).has_value();
-    if (phase_ == Phase::kString) append_escaped(text_of(tokenizer_, std::exchange(text_, {})), json);
+    if (phase_ == Phase::kString) append_json_escaped(json, text_of(tokenizer_, std::exchange(text_, {})));
     if (!ended) return;
     json += phase_ == Phase::kString ? "\"" : typed(text_of(tokenizer_, std::exchange(text_, {})));
     phase_ = Phase::kBetween;

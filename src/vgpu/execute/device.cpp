@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "gpu/card_properties.h"
 #include "vgpu/execute/checks/races.h"
 #include "vgpu/execute/launch.h"
 #include "vgpu/execute/totals.h"
@@ -19,17 +20,10 @@ using Moment = std::chrono::duration<double>;
 // Launches wait to be timed together, up to this many.
 constexpr size_t kMostQueuedLaunches = 1 << 14;
 
-gpu::Properties properties_of(const hardware::Card& card) {
-  return {.name = "virtual " + card.name,
-          .compute_capability = card.compute_capability,
-          .sm_count = card.sm_count,
-          .shared_bytes_per_sm = card.sm.shared_bytes,
-          .shared_bytes_per_block = card.sm.shared_bytes_per_block,
-          .l2_bytes = card.l2_bytes,
-          .memory_bytes = card.memory_bytes,
-          .rated_bytes_per_s = card.memory_bytes_per_s,
-          .clock_hz = card.clock_hz,
-          .is_virtual = true};
+gpu::Properties virtual_properties(const hardware::Card& card) {
+  gpu::Properties properties = gpu::properties_of(card);
+  properties.name = "virtual " + card.name;
+  return properties;
 }
 
 // The objects behind one kind of handle.
@@ -60,7 +54,7 @@ class Device final : public VirtualDevice {
   Device(const hardware::Card& card, const Options& options)
       : card_(card),
         options_(options),
-        properties_(properties_of(card)),
+        properties_(virtual_properties(card)),
         memory_(card.memory_bytes),
         pool_(options.check_races || options.events != nullptr ? 1
               : options.threads > 0                            ? options.threads
