@@ -1,7 +1,6 @@
 #include "engine/dispatcher.h"
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 #include <thread>
 
@@ -13,11 +12,6 @@ namespace ridge::engine {
 namespace {
 
 using namespace std::chrono_literals;
-
-// A step that reads prompts holds up every other reply, and whoever comes or leaves meanwhile.
-constexpr double kSharedStepSeconds = 0.25;
-constexpr double kLoneStepSeconds = 1;
-constexpr int kLeastStepRows = 64;
 
 constexpr auto kRestoreSlice = 20ms;
 // While replies are running, saving a page is followed by this many times as long without saving.
@@ -41,7 +35,7 @@ std::vector<Alternative> likeliest(std::span<const float> logits, int count, dou
 
 Dispatcher::Dispatcher(Runtime& runtime, const ServiceOptions& options) : runtime_(runtime), engine_(runtime.engine()) {
   runtime.limit_seconds({{{0, 1}}, 1});  // measures the devices, while they are idle
-  pace(0, 0);
+  engine_.limit_step_rows(pacer_.rows());
   if (options.prefix_cache) prefixes_ = &engine_.cache_prefixes(prefix_capacity(runtime));
   if (!options.cache_dir.empty()) open_disk(options);
 }
@@ -133,18 +127,8 @@ void Dispatcher::step() {
   const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
   totals_.busy_seconds += seconds;
   ++totals_.steps;
-  pace(shape.rows(), seconds);
-}
-
-// Only a step that was nearly full tells what a row costs.
-void Dispatcher::pace(int64_t rows, double seconds) {
-  if (4 * rows < 3 * int64_t{step_rows_}) return;
-  const double target = running_.size() > 1 ? kSharedStepSeconds : kLoneStepSeconds;
-  const double fitting =
-      seconds > 0 ? std::min<double>(static_cast<double>(rows) * target / seconds, kMaxBatchRows) : 0;
-  const auto wanted = static_cast<int>(std::bit_floor(static_cast<unsigned>(fitting)));
-  step_rows_ = std::min(std::max({wanted, kLeastStepRows, 2 * engine_.parallel()}), engine_.max_rows());
-  engine_.limit_step_rows(step_rows_);
+  pacer_.after_step(shape.rows(), seconds, running_.size() > 1);
+  engine_.limit_step_rows(pacer_.rows());
 }
 
 void Dispatcher::deliver(const Event& event) {

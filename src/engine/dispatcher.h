@@ -7,6 +7,7 @@
 
 #include "engine/channel.h"
 #include "engine/disk_cache.h"
+#include "engine/pacing.h"
 #include "engine/runtime.h"
 
 namespace ridge::engine {
@@ -66,7 +67,6 @@ class Dispatcher {
   void step();
   void deliver(const Event& event);
   void retire(SequenceId id);
-  void pace(int64_t rows, double seconds);
   void save_a_page();
 
   Runtime& runtime_;
@@ -78,7 +78,7 @@ class Dispatcher {
   std::map<SequenceId, Running> running_;
   std::vector<Unsent> unsent_;
   ServiceStats totals_;
-  int step_rows_ = 0;
+  Pacer pacer_{engine_.parallel(), engine_.max_rows()};
   Clock::time_point next_save_;
 };
 
