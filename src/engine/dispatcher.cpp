@@ -89,10 +89,12 @@ void Dispatcher::start(Task task) {
   Request request = std::move(task.request);
   Running& running = running_[id];
   running.prompt_tokens = static_cast<int>(request.prompt.size());
-  request.want_logits = order.top_logprobs > 0 || order.score_prompt;
-  request.report.resize(order.score_prompt ? request.prompt.size() - 1 : 0);
-  std::iota(request.report.begin(), request.report.end(), 0);
-  if (order.score_prompt) running.scored = request.prompt;
+  if (order.score_prompt) {
+    request.report.resize(request.prompt.size() - 1);
+    std::iota(request.report.begin(), request.report.end(), 0);
+    running.scored = request.prompt;
+  }
+  request.want_logits = order.top_logprobs > 0 || !request.report.empty();
   if (request.mask) {
     // A mask that is faulty or allows nothing fails this reply alone.
     const size_t words = ceil_div(runtime_.model().vocabulary, 32);
@@ -146,6 +148,9 @@ void Dispatcher::deliver(const Event& event) {
     if (alternatives > 0) {
       update.alternatives = likeliest(event.logits, alternatives, double{event.logits[event.token]} - event.logprob);
     }
+  } else if (event.kind == Event::Kind::kRow && running.scored.empty()) {
+    update.in_prompt = true;
+    update.logits.assign(event.logits.begin(), event.logits.end());
   } else if (event.kind == Event::Kind::kRow) {
     const double log_total = backends::log_sum_exp(event.logits);
     update.in_prompt = true;

@@ -63,6 +63,7 @@ struct Update {
   std::string failure;                    // the cause, with Finish::kFailed
   bool in_prompt = false;                 // see Order::score_prompt
   DraftStats drafts;                      // of the reply so far
+  std::vector<float> logits;              // of a row in the request's `report`, whose update is `in_prompt`
 };
 
 // An order in progress. Destroying it cancels what is left, promptly, and it must not outlive its service.
