@@ -4,10 +4,12 @@
 
 #include <charconv>
 #include <cstdlib>
+#include <optional>
 
 #include "base/atomic_file.h"
 #include "base/error.h"
 #include "base/text_file.h"
+#include "vgpu/tools/nvrtc.h"
 #include "vgpu/tools/process.h"
 
 namespace ridge::vgpu::tools {
@@ -16,6 +18,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMaxMessageBytes = 8000;
+// Ends the PTX that NVRTC made, and is followed by its assembler's report as comments.
+constexpr std::string_view kNvrtcReport = "\n// NVRTC reported:";
 
 std::vector<fs::path> toolkit_folders() {
   const char* home = std::getenv("CUDA_HOME");
@@ -32,13 +36,18 @@ std::vector<fs::path> toolkit_folders() {
   return folders;
 }
 
-std::string find_program(std::string_view name) {
-  const std::vector<fs::path> folders = toolkit_folders();
-  for (const fs::path& folder : folders) {
+std::optional<std::string> look_for_program(std::string_view name) {
+  for (const fs::path& folder : toolkit_folders()) {
     if (!folder.empty() && access((folder / name).c_str(), X_OK) == 0) return fs::absolute(folder / name);
   }
+  return std::nullopt;
+}
+
+std::string find_program(std::string_view name) {
+  if (const std::optional<std::string> program = look_for_program(name)) return *program;
+  const bool has_home = toolkit_folders().size() == 1;
   throw IoError("{} is not {}", name,
-                folders.size() == 1 ? "in $CUDA_HOME/bin" : "on PATH or in /usr/local/cuda, and CUDA_HOME is not set");
+                has_home ? "in $CUDA_HOME/bin" : "on PATH or in /usr/local/cuda, and CUDA_HOME is not set");
 }
 
 // From Hopper on, the target with an "a" adds the instructions that only this generation has.
@@ -65,7 +74,7 @@ std::string source_to_compile(const fs::path& path, std::string_view source, con
     text += fmt::format("#define {} {}\n", define.substr(0, equals),
                         equals == std::string::npos ? "1" : define.substr(equals + 1));
   }
-  text += fmt::format("#line 1 \"{}\"\n{}\n\n", escaped(path.filename().string()), source);
+  text += fmt::format("#line 1 \"{}\"\n{}\n\n", escaped(path.string()), source);
   if (!instance.empty()) text += fmt::format("#line 1 \"--kernel\"\nvoid* ridge_instance = (void*)&{};\n", instance);
   return text;
 }
@@ -90,21 +99,48 @@ int number_before(std::string_view text, std::string_view unit) {
   return number;
 }
 
+std::optional<RegisterUse> read_register_use(std::string_view report, const std::string& kernel) {
+  const size_t start = report.find("Compiling entry function '" + kernel + "'");
+  if (start == std::string_view::npos) return std::nullopt;
+  report.remove_prefix(start);
+  return RegisterUse{number_before(report, " registers"), number_before(report, " bytes spill stores")};
+}
+
+std::string compile_without_toolkit(const fs::path& library, const fs::path& path, std::string_view source,
+                                    int compute_capability, const CompileOptions& options, std::string_view instance) {
+  const fs::path file = fs::absolute(path);
+  std::vector<std::string> flags = {architecture_flag(compute_capability), "-lineinfo", "-std=c++20",
+                                    "--ptxas-options=--verbose", "-I" + file.parent_path().string()};
+  if (options.fast_math) flags.emplace_back("--use_fast_math");
+  for (const std::string& folder : options.include_folders) flags.push_back("-I" + folder);
+  NvrtcResult result =
+      run_nvrtc(library, file, source_to_compile(file, source, options, {}), flags, std::string(instance));
+  if (result.ptx.empty()) throw InputError("{} does not compile:\n{}", path.string(), shortened(result.log));
+  replace_all(result.log, "\n", "\n// ");
+  return fmt::format("{}{} {}\n", result.ptx, kNvrtcReport, result.log);
+}
+
 }  // namespace
 
 std::string compile_to_ptx(const fs::path& path, std::string_view source, int compute_capability,
                            const CompileOptions& options, std::string_view instance) {
+  for (const std::string& folder : options.include_folders) {
+    if (!fs::is_directory(folder)) throw UsageError("--include: {} is not a folder", folder);
+  }
+  const char* nvrtc = std::getenv("RIDGE_NVRTC");
+  if (nvrtc != nullptr && *nvrtc != '\0' && !look_for_program("nvcc")) {
+    return compile_without_toolkit(nvrtc, path, source, compute_capability, options, instance);
+  }
   const ScratchFolder scratch;
   const fs::path copy = scratch.path() / "source.cu";
   const fs::path output = scratch.path() / "source.ptx";
-  write_file_atomically(copy, source_to_compile(path, source, options, instance));
+  write_file_atomically(copy, source_to_compile(path.filename(), source, options, instance));
   std::vector<std::string> command = {find_program("nvcc"), architecture_flag(compute_capability), "-ptx", "-lineinfo"};
   command.insert(command.end(),
                  {"-std=c++20", "--expt-relaxed-constexpr", "--extended-lambda", "-I.", copy, "-o", output});
   if (options.fast_math) command.emplace_back("--use_fast_math");
   std::vector<fs::path> links;
   for (const std::string& folder : options.include_folders) {
-    if (!fs::is_directory(folder)) throw UsageError("--include: {} is not a folder", folder);
     links.push_back(scratch.path() / fmt::format("{}-include", links.size()));
     fs::create_directory_symlink(fs::absolute(folder), links.back());
     command.push_back("-I" + links.back().string());
@@ -122,15 +158,17 @@ std::string compile_to_ptx(const fs::path& path, std::string_view source, int co
 }
 
 RegisterUse count_registers(std::string_view ptx, const std::string& kernel, int compute_capability) {
+  if (const size_t report = ptx.rfind(kNvrtcReport); report != std::string_view::npos) {
+    if (const std::optional<RegisterUse> use = read_register_use(ptx.substr(report), kernel)) return *use;
+  }
   const std::string ptxas = find_program("ptxas");
   const ScratchFolder scratch;
   write_file_atomically(scratch.path() / "kernel.ptx", ptx);
   const ProgramResult result = run_program(
       {ptxas, architecture_flag(compute_capability), "--verbose", "--entry=" + kernel, "kernel.ptx"}, scratch.path());
-  const size_t report = result.output.find("Compiling entry function '" + kernel + "'");
-  if (!result.succeeded || report == std::string::npos) throw InputError("{}", shortened(result.output));
-  const std::string_view text = std::string_view(result.output).substr(report);
-  return {.registers = number_before(text, " registers"), .spilled_bytes = number_before(text, " bytes spill stores")};
+  const std::optional<RegisterUse> use = read_register_use(result.output, kernel);
+  if (!result.succeeded || !use) throw InputError("{}", shortened(result.output));
+  return *use;
 }
 
 std::string assemble(std::string_view ptx, int compute_capability) {
