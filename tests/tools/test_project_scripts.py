@@ -35,5 +35,12 @@ def test_an_include_of_a_later_layer_is_reported(tmp_path):
     for layer in ("base", "cli"):
         (tmp_path / "src" / layer).mkdir(parents=True)
         (tmp_path / "src" / layer / "a.h").write_text('#include "base/a.h"\n#include "cli/a.h"\n')
+    (tmp_path / "src/cli/b.h").write_text('#include "ridge/ridge.h"\n')
+    (tmp_path / "include").mkdir()
+    (tmp_path / "include/c.h").write_text('#include <stdint.h>\n#include "base/a.h"\n')
     result = subprocess.run([sys.executable, ROOT / "tools/lint/layers.py", tmp_path], capture_output=True, text=True)
-    assert (result.returncode, result.stderr) == (1, "src/base/a.h:2: base may not include cli/\n")
+    assert result.returncode == 1 and result.stderr.splitlines() == [
+        "include/c.h:2: the public header may not include base/",
+        "src/base/a.h:2: base may not include cli/",
+        "src/cli/b.h:1: cli may not include ridge/",
+    ]

@@ -1,4 +1,7 @@
-"""Checks that each folder of src includes only itself and the folders before it in CMakeLists.txt."""
+"""Checks that each folder of src includes only itself and the folders before it in CMakeLists.txt.
+
+The public header includes none of them, and only capi includes it.
+"""
 
 import re
 import sys
@@ -20,6 +23,10 @@ def read_layers(root: Path) -> list[str]:
 
 def violations(root: Path) -> Iterator[str]:
     layers = read_layers(root)
+    for path in sorted((root / "include").rglob("*.h")):
+        for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), start=1):
+            if included := INCLUDE.match(line):
+                yield f"{path.relative_to(root)}:{number}: the public header may not include {included[1]}/"
     for path in sorted(path for path in (root / "src").rglob("*") if path.suffix in SUFFIXES):
         name = path.relative_to(root)
         layer = name.parts[1]
@@ -27,6 +34,8 @@ def violations(root: Path) -> Iterator[str]:
             yield f"{name}: {layer} is not among the parts in CMakeLists.txt"
             continue
         forbidden = {"..", *layers[layers.index(layer) + 1 :]}
+        if layer != "capi":
+            forbidden.add("ridge")  # the public header
         # nvcc is given no include path, so a kernel reaches another layer by way of the top of src.
         way_up = "../" * (len(name.parts) - 2) if path.suffix in KERNEL_SUFFIXES else ""
         for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), start=1):

@@ -11,7 +11,7 @@ files() {
   done
 }
 
-clang_format() { files '*.cpp' '*.h' '*.cu' '*.cuh' '*.js' | xargs -0 clang-format-19 "$@"; }
+clang_format() { files '*.c' '*.cpp' '*.h' '*.cu' '*.cuh' '*.js' | xargs -0 clang-format-19 "$@"; }
 
 lint_format() { clang_format --dry-run --Werror; }
 lint_layers() { .venv/bin/python tools/lint/layers.py; }

@@ -3,6 +3,7 @@
 #include "server/dialects/common_fields.h"
 #include "server/dialects/dialects.h"
 #include "server/dialects/openai/choices.h"
+#include "server/dialects/openai/requests.h"
 
 namespace ridge::server::dialects {
 namespace {
@@ -52,29 +53,6 @@ void add_reasoning(const Field& body, Json& fields) {
       either(body["reasoning_budget"], either(body["thinking_budget_tokens"], reasoning["max_tokens"])));
 }
 
-CompletionRequest read_request(const Field& body) {
-  refuse_what_is_lacking(body);
-  if (body["messages"].required().empty()) body["messages"].refuse("is empty");
-  Json fields = Json::object();
-  copy_fields(body,
-              {"messages", "parallel_tool_calls", "documents", "chat_template_kwargs", "add_generation_prompt",
-               "continue_final_message"},
-              fields);
-  add_tools(body, fields);
-  add_reasoning(body, fields);
-  copy_constraints(body, fields);
-
-  CompletionRequest request = read_openai_request(body);
-  request.text_fields = fields.text();
-  const int alternatives = body["top_logprobs"].integer(0, kMaxAlternatives).value_or(0);
-  if (body["logprobs"].bool_or(false)) {
-    request.alternatives = alternatives;
-  } else if (alternatives > 0) {
-    body["top_logprobs"].refuse("needs logprobs to be true");
-  }
-  return request;
-}
-
 Json call_json(const Part& call) {
   return Json::object({{"id", "call_" + call.id},
                        {"type", "function"},
@@ -83,22 +61,6 @@ Json call_json(const Part& call) {
 
 Json logprobs_json(const Completion& completion, std::span<const TokenScore> scores) {
   return Json::object({{"content", scores_json(completion.model().tokenizer(), scores)}, {"refusal", Json()}});
-}
-
-Json message_json(const Reply& reply) {
-  Json calls = Json::list();
-  for (const Part& part : reply.parts) {
-    if (part.kind == Part::Kind::kCall) calls.push(call_json(part));
-  }
-  const std::string content = reply.text(Part::Kind::kText);
-  Json message = Json::object({{"role", "assistant"},
-                               {"content", content.empty() && !calls.empty() ? Json() : Json(content)},
-                               {"refusal", Json()}});
-  if (const std::string reasoning = reply.text(Part::Kind::kReasoning); !reasoning.empty()) {
-    message.add("reasoning_content", reasoning);
-  }
-  if (!calls.empty()) message.add("tool_calls", calls);
-  return message;
 }
 
 class ChatStream final : public ChoiceStream {
@@ -146,11 +108,50 @@ class ChatStream final : public ChoiceStream {
 
 }  // namespace
 
+CompletionRequest read_chat_request(const Field& body) {
+  refuse_what_is_lacking(body);
+  if (body["messages"].required().empty()) body["messages"].refuse("is empty");
+  Json fields = Json::object();
+  copy_fields(body,
+              {"messages", "parallel_tool_calls", "documents", "chat_template_kwargs", "add_generation_prompt",
+               "continue_final_message"},
+              fields);
+  add_tools(body, fields);
+  add_reasoning(body, fields);
+  copy_constraints(body, fields);
+
+  CompletionRequest request = read_openai_request(body);
+  request.text_fields = fields.text();
+  const int alternatives = body["top_logprobs"].integer(0, kMaxAlternatives).value_or(0);
+  if (body["logprobs"].bool_or(false)) {
+    request.alternatives = alternatives;
+  } else if (alternatives > 0) {
+    body["top_logprobs"].refuse("needs logprobs to be true");
+  }
+  return request;
+}
+
+Json chat_message_json(const Reply& reply) {
+  Json calls = Json::list();
+  for (const Part& part : reply.parts) {
+    if (part.kind == Part::Kind::kCall) calls.push(call_json(part));
+  }
+  const std::string content = reply.text(Part::Kind::kText);
+  Json message = Json::object({{"role", "assistant"},
+                               {"content", content.empty() && !calls.empty() ? Json() : Json(content)},
+                               {"refusal", Json()}});
+  if (const std::string reasoning = reply.text(Part::Kind::kReasoning); !reasoning.empty()) {
+    message.add("reasoning_content", reasoning);
+  }
+  if (!calls.empty()) message.add("tool_calls", calls);
+  return message;
+}
+
 void openai_chat(Models& models, const http::Request& request, http::Response& response) {
   const Field body = Field::parse(request.body);
   const bool streamed = body["stream"].bool_or(false);
   const bool with_usage = wants_usage(body);
-  Completion completion(models, read_request(body), request, response);
+  Completion completion(models, read_chat_request(body), request, response);
   if (streamed) return ChatStream(response, completion, with_usage).run();
 
   completion.wait();
@@ -158,7 +159,7 @@ void openai_chat(Models& models, const http::Request& request, http::Response& r
   Json choices = Json::list();
   for (const Reply& reply : completion.replies()) {
     choices.push(Json::object({{"index", reply.index},
-                               {"message", message_json(reply)},
+                               {"message", chat_message_json(reply)},
                                {"logprobs", scored ? logprobs_json(completion, reply.scores()) : Json()},
                                {"finish_reason", finish_reason(reply)}}));
   }

@@ -7,6 +7,7 @@
 #include "server/dialects/common_fields.h"
 #include "server/dialects/dialects.h"
 #include "server/dialects/openai/choices.h"
+#include "server/dialects/openai/requests.h"
 
 namespace ridge::server::dialects {
 namespace {
@@ -16,26 +17,6 @@ constexpr int kUsualMaxTokens = 16;  // OpenAI's, on this route alone
 text::Infill read_infill(const Field& body) {
   refuse_fields(body, {"echo"}, "a request with a suffix has no prompt to repeat");
   return {.prefix = body["prompt"].string_or(""), .suffix = body["suffix"].string()};
-}
-
-CompletionRequest read_request(const Field& body) {
-  CompletionRequest request = read_openai_request(body);
-  if (!body["max_tokens"] && !body["max_completion_tokens"] && !body["n_predict"]) request.max_tokens = kUsualMaxTokens;
-  if (body["suffix"].empty()) {
-    request.prompt = read_raw_prompts(body["prompt"]);
-  } else {
-    request.prompt = read_infill(body);
-  }
-  Json fields = Json::object();
-  copy_constraints(body, fields);
-  request.text_fields = fields.text();
-
-  request.alternatives = body["logprobs"].integer(0, kMaxAlternatives);
-  request.score_prompt = request.alternatives && body["echo"].bool_or(false);
-  const int candidates = body["best_of"].integer(request.replies, kMaxReplies).value_or(request.replies);
-  if (candidates > request.replies && body["stream"].bool_or(false)) body["best_of"].refuse("cannot be streamed");
-  request.replies = candidates;
-  return request;
 }
 
 std::string echo_of(const Field& prompts, const Completion& completion, const Reply& reply, int replies_to_each) {
@@ -181,11 +162,31 @@ class TextStream final : public ChoiceStream {
 
 }  // namespace
 
+CompletionRequest read_completion_request(const Field& body) {
+  CompletionRequest request = read_openai_request(body);
+  if (!body["max_tokens"] && !body["max_completion_tokens"] && !body["n_predict"]) request.max_tokens = kUsualMaxTokens;
+  if (body["suffix"].empty()) {
+    request.prompt = read_raw_prompts(body["prompt"]);
+  } else {
+    request.prompt = read_infill(body);
+  }
+  Json fields = Json::object();
+  copy_constraints(body, fields);
+  request.text_fields = fields.text();
+
+  request.alternatives = body["logprobs"].integer(0, kMaxAlternatives);
+  request.score_prompt = request.alternatives && body["echo"].bool_or(false);
+  const int candidates = body["best_of"].integer(request.replies, kMaxReplies).value_or(request.replies);
+  if (candidates > request.replies && body["stream"].bool_or(false)) body["best_of"].refuse("cannot be streamed");
+  request.replies = candidates;
+  return request;
+}
+
 void openai_completions(Models& models, const http::Request& request, http::Response& response) {
   const Field body = Field::parse(request.body);
   const bool streamed = body["stream"].bool_or(false);
   const bool with_usage = wants_usage(body);
-  CompletionRequest wanted = read_request(body);
+  CompletionRequest wanted = read_completion_request(body);
   const int candidates = wanted.replies;
   Completion completion(models, std::move(wanted), request, response);
   ChoiceWriter writer(body, completion, candidates);

@@ -1,0 +1,1 @@
+ridge_test(capi ridge_capi)
