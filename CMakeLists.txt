@@ -16,6 +16,7 @@ foreach(part base report quant format text graph models hardware gpu vgpu backen
   add_subdirectory(src/${part})
 endforeach()
 include(cmake/Install.cmake)
+add_subdirectory(python)
 
 if(RIDGE_TSAN)
   include(cmake/SmallServer.cmake)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from api_models import babbler, babbler_model, busy, scripted  # noqa: F401
 from browser import chromium, open_page  # noqa: F401
+from installed import package, site_packages  # noqa: F401
 from mock_registry import MockRegistry
 from serving import Server
 from simulating import sim  # noqa: F401

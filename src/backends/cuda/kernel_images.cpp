@@ -6,7 +6,8 @@
 
 namespace ridge::backends::cuda {
 
-std::vector<KernelImage> kernel_images() {
+// Visible, because the Python package makes this file a shared library of its own.
+[[gnu::visibility("default")]] std::vector<KernelImage> kernel_images() {
   return {
 #define RIDGE_IMAGE RIDGE_LIST_IMAGE
 #include "kernel_images.inc"  // NOLINT(readability-duplicate-include)

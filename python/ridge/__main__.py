@@ -1,0 +1,3 @@
+from ridge._command import main
+
+main()
