@@ -17,7 +17,7 @@ std::vector<float> Tensor::to_floats() const {
 void Tensor::release_rows(int64_t first, int64_t count) const {
   for (const int64_t end = first + count; mapped && first < end;) {
     const int64_t adjacent = slices.empty() ? end - first : std::min(end - first, shape[1] - first % shape[1]);
-    release_mapped_pages(row(first), adjacent * row_bytes());
+    release_mapped_pages(row(first), row(first + adjacent - 1) - row(first) + row_bytes());
     first += adjacent;
   }
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "graph/inspect.h"
+#include "graph/split.h"
 
 namespace ridge::graph {
 namespace {
@@ -42,27 +43,33 @@ double linear_flops_per_row(const Linear& linear) {
 
 double values_of(Weight weight) { return static_cast<double>(weight->rows() * weight->columns()); }
 
-double experts_flops_per_row(const Experts& experts) {
-  const double expert = 3 * values_of(experts.down.matrix) / static_cast<double>(experts.down.matrix->shape[2]);
+// The chance that some row picks a given one of `count` experts.
+double picked_share(const Experts& experts, double count, double rows) {
+  return 1 - std::pow(1 - experts.routing.used / count, rows);
+}
+
+// `count` is of the experts to pick from, of which the stacks may hold only some.
+double experts_flops_per_row(const Experts& experts, double count) {
+  const double expert = 3 * values_of(experts.down.matrix) / count;
   const auto width = static_cast<double>(experts.up.matrix->columns());
   return 2 * experts.routing.used * expert + (experts.router ? linear_flops_per_row({{*experts.router}}) : 0) +
          (experts.norm ? kNormFlops * width : 0) + (experts.residual ? width : 0);
 }
 
 // The bytes of the experts that no row picks.
-double unread_bytes(const Experts& experts, double rows) {
+double unread_bytes(const Experts& experts, double count, double rows) {
   double bytes = 0;
   for (const Projection& part : {experts.gate, experts.up, experts.down}) {
     bytes += static_cast<double>(part.matrix->bytes() + (part.bias != nullptr ? part.bias->bytes() : 0));
   }
-  return bytes * (1 - experts_touched(experts, rows) / static_cast<double>(experts.down.matrix->shape[2]));
+  return bytes * (1 - picked_share(experts, count, rows));
 }
 
 double flops_per_row(const Graph& graph, const Node& node) {
   if (const auto* linear = std::get_if<Linear>(&node.operation)) return linear_flops_per_row(*linear);
   const double width = node.inputs.empty() ? 0 : graph.values[node.inputs[0]].width;
   const Operation& operation = node.operation;
-  if (const auto* experts = std::get_if<Experts>(&operation)) return experts_flops_per_row(*experts);
+  if (const auto* experts = std::get_if<Experts>(&operation)) return experts_flops_per_row(*experts, routed_experts(graph, node));
   if (const auto* heads = std::get_if<HeadLinear>(&operation)) return 2 * values_of(heads->matrices);
   if (const auto* net = std::get_if<DeltaNet>(&operation)) {
     // For each number of the state: its decay, and a multiply-add each to read, update and query it.
@@ -88,7 +95,7 @@ double token_bytes(const Cache& cache) {
 
 double experts_touched(const Experts& experts, double rows) {
   const auto count = static_cast<double>(experts.down.matrix->shape[2]);
-  return count * (1 - std::pow(1 - experts.routing.used / count, rows));
+  return count * picked_share(experts, count, rows);
 }
 
 int64_t StepShape::rows() const {
@@ -120,7 +127,7 @@ Cost node_cost(const Graph& graph, const Node& node, const StepShape& shape) {
   if (const auto* attention = std::get_if<Attention>(&node.operation)) {
     add_attention(*attention, graph.caches[attention->cache], shape, rows / static_cast<double>(shape.rows()), cost);
   } else if (const auto* experts = std::get_if<Experts>(&node.operation)) {
-    cost.weight_bytes -= unread_bytes(*experts, rows);
+    cost.weight_bytes -= unread_bytes(*experts, routed_experts(graph, node), rows);
   } else if (const auto* net = std::get_if<DeltaNet>(&node.operation)) {
     cost.cache_bytes = 2.0 * static_cast<double>(std::ssize(shape.spans) * net->state_values()) * sizeof(float);
   }

@@ -2,6 +2,8 @@
 
 #include <unordered_set>
 
+#include "graph/split.h"
+
 namespace ridge::graph {
 
 std::vector<Weight> weights_of(const Node& node) {
@@ -73,6 +75,7 @@ bool is_result(const Graph& graph, ValueId value) {
 }
 
 bool runs_on_outputs(const Graph& graph, const Node& node) {
+  if (std::holds_alternative<Exchange>(node.operation)) return exchanged_value(graph, node).rows == Rows::kOutputs;
   return node.outputs.empty() || graph.values[node.outputs.front()].rows == Rows::kOutputs;
 }
 

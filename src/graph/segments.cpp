@@ -1,11 +1,11 @@
 #include "graph/segments.h"
 
 #include <algorithm>
-#include <map>
 #include <span>
 
 #include "base/error.h"
 #include "graph/inspect.h"
+#include "graph/slots.h"
 
 namespace ridge::graph {
 namespace {
@@ -47,22 +47,6 @@ void connect(Graph& from, Graph& to, const std::vector<ValueId>& crossing, const
     if (value != received)
       to.nodes.push_back({first.name + ".part", Columns{column}, {received}, {value}, first.device});
     column += to.values[value].width;
-  }
-}
-
-void renumber_slots(Graph& graph) {
-  for (Cache& cache : graph.caches) cache.layers = 0;
-  std::map<std::pair<int, int>, int> renumbered;
-  for (Node& node : graph.nodes) {
-    if (auto* net = std::get_if<DeltaNet>(&node.operation)) net->slot = graph.caches[net->cache].layers++;
-    auto* attention = std::get_if<Attention>(&node.operation);
-    if (attention == nullptr) continue;
-    const std::pair slot(attention->cache, attention->slot);
-    if (!attention->borrows) renumbered[slot] = graph.caches[attention->cache].layers++;
-    if (!renumbered.contains(slot)) {
-      throw InputError("{} reads the keys of an earlier layer, so both must be on one device", node.name);
-    }
-    attention->slot = renumbered[slot];
   }
 }
 
