@@ -209,6 +209,11 @@ class NvidiaDevice final : public Device {
     if (aside_ != nullptr) poll(api().stream_query, aside_, timeout);
   }
 
+  void* driver_stream() override {
+    api();
+    return stream_;
+  }
+
  private:
   struct LoadedKernel {
     std::string name;

@@ -63,6 +63,7 @@ struct Form {
   Inputs inputs = Inputs::kOrdinary;
   Shared shared = Shared::kNone;
   bool invariant = false;  // whether a row's bits must not depend on the other rows
+  bool held = false;       // whether the stacks have only the middle third of the experts, as a rank's may
 };
 
 struct ExpertsCase {
@@ -81,6 +82,9 @@ constexpr Form kGrouped{
     .choice_bias = true};
 constexpr Form kShared{.name = "shared", .fused = true, .shared = Shared::kPlain};
 constexpr Form kScoredShared{.name = "scored-shared", .fused = true, .shared = Shared::kScored};
+constexpr Form kHeld{.name = "held", .expert_scales = true, .held = true};
+constexpr Form kHeldShared{
+    .name = "held-shared", .fused = true, .biases = true, .shared = Shared::kScored, .held = true};
 constexpr Form kInvariant{.name = "invariant", .fused = true, .biases = true, .invariant = true};
 
 graph::Weight uniform_vector(Trial& trial, int count, float low, float high) {
@@ -140,13 +144,14 @@ graph::ValueId append_shared(Trial& trial, graph::Graph& graph, const ExpertsCas
 graph::Graph experts_graph(Trial& trial, Stacks& stacks, const ExpertsCase& spec, std::span<float> x) {
   const Form& form = spec.form;
   const float gain = form.activation == Activation::kClampedSwish ? 4 : 1;  // so that the clamps act
-  graph::Experts experts{
-      .routing = form.routing,
-      .gate = stacks.make(spec.types[0], spec.width, spec.inner, spec.experts, form.biases, gain),
-      .up = stacks.make(spec.types[1], spec.width, spec.inner, spec.experts, form.biases, gain),
-      .down = stacks.make(spec.types[2], spec.inner, spec.width, spec.experts, form.biases, 1 / gain),
-      .activation = form.activation,
-      .residual = form.fused};
+  const int members = form.held ? spec.experts / 3 : spec.experts;
+  graph::Experts experts{.routing = form.routing,
+                         .gate = stacks.make(spec.types[0], spec.width, spec.inner, members, form.biases, gain),
+                         .up = stacks.make(spec.types[1], spec.width, spec.inner, members, form.biases, gain),
+                         .down = stacks.make(spec.types[2], spec.inner, spec.width, members, form.biases, 1 / gain),
+                         .activation = form.activation,
+                         .residual = form.fused,
+                         .first_expert = form.held ? members : 0};
   experts.routing.used = spec.used;
   if (form.choice_bias) experts.routing.choice_bias = uniform_vector(trial, spec.experts, -0.3F, 0.3F);
   if (form.expert_scales) experts.routing.expert_scales = uniform_vector(trial, spec.experts, 0.5F, 2);
@@ -261,6 +266,9 @@ void add_routing_cases(std::vector<Case>& cases, int rows) {
   add(kClamped, 9, 4);
   add(kScaled, 130, 8);
   add(kGrouped, 40, 5);
+  add(kHeld, 12, 7);
+  add(kHeld, 6, 1);
+  add(kHeldShared, 9, 4);
   add({.name = "best-in-group", .routing = {.renormalise = false, .scale = 16, .groups = 8, .groups_used = 3}}, 160, 6);
   add({.name = "choice-bias", .choice_bias = true}, 7, 2);
   add({.name = "sigmoid", .routing = {.scoring = Scoring::kSigmoid, .renormalise = false}}, 5, 1);
@@ -312,6 +320,7 @@ void add_large_cases(std::vector<Case>& cases) {
   for (const int rows : {1, 3, 32}) add_experts(cases, {kFused, kMix, rows, 2048, 768, 128, 8}, "large/");
   for (const int rows : {1, 24}) add_experts(cases, {kClamped, all_of(Type::kMXFP4), rows, 2880, 2880, 8, 4}, "large/");
   for (const int rows : {1, 2}) add_experts(cases, {kScoredShared, kMix, rows, 2048, 512, 256, 8}, "large/");
+  for (const int rows : {1, 2, 300}) add_experts(cases, {kHeldShared, kMix, rows, 2048, 768, 96, 8}, "large/");
   add_experts(cases, {kFused, kMix, 700, 2048, 256, 40, 8}, "large/");
   add_experts(cases, {kGrouped, all_of(Type::kQ8_0), 2100, 512, 160, 256, 8}, "large/");
   add_experts(cases, {kFused, kMix, 1, 4096, 14336, 3, 2}, "large/");

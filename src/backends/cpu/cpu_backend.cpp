@@ -19,7 +19,7 @@ namespace {
 class CpuBackend final : public Backend {
  public:
   CpuBackend(const BackendOptions& options, const Kernels& kernels)
-      : workers_(kernels, options), repack_(!options.disabled.contains("repack")) {}
+      : workers_(kernels, options), repack_(!options.disabled.contains("repack")), collectives_(options.collectives) {}
 
   std::string description() const override { return workers_.description(); }
 
@@ -61,7 +61,7 @@ class CpuBackend final : public Backend {
       latest_weights_ = weights;
       limits_.reset();
     }
-    return make_program(graph, options, std::move(weights), workers_);
+    return make_program(graph, options, std::move(weights), workers_, collectives_.get());
   }
 
  private:
@@ -77,6 +77,7 @@ class CpuBackend final : public Backend {
 
   Workers workers_;
   bool repack_;
+  std::shared_ptr<Collectives> collectives_;
   std::weak_ptr<const WeightStore> latest_weights_;
   std::optional<Limits> limits_;
 };

@@ -6,40 +6,42 @@
 namespace ridge::backends::cpu {
 namespace {
 
+constexpr int kNoSlot = -1;
 constexpr int kBatchRows = 1024;  // bounds the scratch, and still gives each expert many rows
 
 // The columns of gate and up that a task computes together, so that it can round them for `down` itself.
 int band_columns(const Kernels& kernels) { return std::max(Int8Group::kValues, kernels.panel_rows); }
 uint64_t band_bytes(const Kernels& kernels) { return sizeof(float) * kPassTokens * band_columns(kernels); }
 
-int64_t count_of(const graph::Experts& experts) { return experts.gate.matrix->shape[2]; }
 graph::Linear router_of(const graph::Experts& experts) { return {.parts = {*experts.router}, .norm = experts.norm}; }
 
 }  // namespace
 
 // The shared scratch holds the router's input and logits, and later each slot's input, inner values and result.
 // A thread's holds a band and then a PanelScratch.
-ScratchSize ExpertsNode::scratch_size(const graph::Experts& experts, int rows, const Kernels& kernels) {
+ScratchSize ExpertsNode::scratch_size(const graph::Experts& experts, int count, int rows, const Kernels& kernels) {
   rows = std::min(rows, kBatchRows);
   ScratchSize size;
   if (experts.router) {
     size = LinearNode::scratch_size(router_of(experts), rows, kernels);
-    size.shared += sizeof(float) * rows * count_of(experts);
+    size.shared += sizeof(float) * rows * count;
   }
   const InputForm input = InputForm::of({experts.gate, experts.up}, kernels);
   const int64_t slots = int64_t{rows} * experts.routing.used;
   size.include(
       {input.bytes(slots) + InputForm::of({experts.down}, kernels).bytes(slots) + sizeof(float) * slots * input.columns,
-       Router::scratch_bytes(count_of(experts))});
+       Router::scratch_bytes(count)});
   for (const graph::Projection& part : {experts.gate, experts.up, experts.down}) {
     size.include({0, band_bytes(kernels) + PanelScratch::bytes(part.matrix, kernels)});
   }
   return size;
 }
 
-ExpertsNode::ExpertsNode(const graph::Experts& experts, const WeightStore& weights, Workers& workers)
+ExpertsNode::ExpertsNode(const graph::Experts& experts, int count, const WeightStore& weights, Workers& workers)
     : workers_(workers),
-      experts_(count_of(experts)),
+      experts_(count),
+      first_held_(experts.first_expert),
+      held_(static_cast<int>(experts.gate.matrix->shape[2])),
       router_(experts.routing, experts_),
       norm_(experts.norm),
       activation_(experts.activation),
@@ -65,7 +67,8 @@ void ExpertsNode::run(const Operands& operands) {
 template <class Task>
 void ExpertsNode::for_each_set(int64_t pieces, int64_t bytes, const Task& task) const {
   const auto groups = std::ssize(groups_);
-  const auto mean_tokens = static_cast<int>(ceil_div(std::ssize(picks_), groups));
+  if (groups == 0) return;
+  const auto mean_tokens = static_cast<int>(ceil_div(int64_t{slots_}, groups));
   const int most_tokens =
       std::ranges::max(groups_, {}, [](const Group& group) { return group.slots.count; }).slots.count;
   const int streams = std::min(streams_for(pieces * groups, mean_tokens, workers_), kPassTokens / most_tokens);
@@ -119,22 +122,33 @@ void ExpertsNode::group_picks() {
   next_slots_.assign(experts_, 0);
   for (const Pick& pick : picks_) ++next_slots_[pick.expert];
   groups_.clear();
-  for (int expert = 0, first = 0; expert < experts_; ++expert) {
-    const int count = std::exchange(next_slots_[expert], first);
+  slots_ = 0;
+  for (int member = 0; member < held_; ++member) {
+    const int count = std::exchange(next_slots_[first_held_ + member], slots_);
     for (int done = 0; done < count; done += kPassTokens) {
-      groups_.push_back({expert, {first + done, std::min(kPassTokens, count - done)}});
+      groups_.push_back({member, {slots_ + done, std::min(kPassTokens, count - done)}});
     }
-    first += count;
+    slots_ += count;
   }
-  for (Pick& pick : picks_) pick.slot = next_slots_[pick.expert]++;
+  for (Pick& pick : picks_) {
+    const bool held = pick.expert >= first_held_ && pick.expert < first_held_ + held_;
+    pick.slot = held ? next_slots_[pick.expert]++ : kNoSlot;
+  }
 }
 
 void ExpertsNode::gather(const Operands& operands, const Activations& x) const {
   const int64_t width = input_form_.columns;
   workers_.for_each_row(operands.rows, width * router_.used(), [&](int64_t row, int thread) {
-    const Pick* picks = &picks_[row * router_.used()];
-    x.set_normed(picks[0].slot, operands.x + row * width, norm_, workers_.scratch.of_thread(thread));
-    for (int pick = 1; pick < router_.used(); ++pick) x.copy(picks[0].slot, picks[pick].slot);
+    int first = kNoSlot;
+    for (const Pick& pick : std::span(picks_).subspan(row * router_.used(), router_.used())) {
+      if (pick.slot == kNoSlot) continue;
+      if (first == kNoSlot) {
+        first = pick.slot;
+        x.set_normed(first, operands.x + row * width, norm_, workers_.scratch.of_thread(thread));
+      } else {
+        x.copy(first, pick.slot);
+      }
+    }
   });
 }
 
@@ -170,7 +184,7 @@ void ExpertsNode::sum_picks(const Operands& operands, const float* results) cons
     float* out = operands.out + row * width;
     std::fill_n(out, width, 0.0F);
     for (const Pick& pick : std::span(picks_).subspan(row * router_.used(), router_.used())) {
-      kernels.add_scaled(results + pick.slot * width, pick.score, width, out);
+      if (pick.slot != kNoSlot) kernels.add_scaled(results + pick.slot * width, pick.score, width, out);
     }
     if (operands.residual != nullptr) kernels.add(out, operands.residual + row * width, width, out);
   });

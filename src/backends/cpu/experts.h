@@ -22,9 +22,10 @@ class ExpertsNode {
     float* out;
   };
 
-  static ScratchSize scratch_size(const graph::Experts& experts, int rows, const Kernels& kernels);
+  // `count` is of the experts to pick from, of which the stacks may hold only some.
+  static ScratchSize scratch_size(const graph::Experts& experts, int count, int rows, const Kernels& kernels);
 
-  ExpertsNode(const graph::Experts& experts, const WeightStore& weights, Workers& workers);
+  ExpertsNode(const graph::Experts& experts, int count, const WeightStore& weights, Workers& workers);
 
   void run(const Operands& operands);
 
@@ -48,6 +49,7 @@ class ExpertsNode {
 
   Workers& workers_;
   int64_t experts_;
+  int first_held_, held_;
   Router router_;
   std::optional<LinearNode> logits_;
   InputForm router_form_;
@@ -55,7 +57,8 @@ class ExpertsNode {
   graph::Activation activation_;
   Projector gate_, up_, down_;
   InputForm input_form_, inner_form_;
-  std::vector<Pick> picks_;      // [row][used]
+  std::vector<Pick> picks_;      // [row][used]; that of an expert that is not held has no slot
+  int slots_ = 0;
   std::vector<int> next_slots_;  // by expert
   std::vector<Group> groups_;
 };

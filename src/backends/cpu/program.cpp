@@ -5,6 +5,7 @@
 #include <deque>
 #include <map>
 
+#include "backends/common/collectives.h"
 #include "backends/common/timeline.h"
 #include "backends/common/validate.h"
 #include "backends/cpu/attention.h"
@@ -17,6 +18,7 @@
 #include "graph/dot.h"
 #include "graph/inspect.h"
 #include "graph/memory_plan.h"
+#include "graph/split.h"
 
 namespace ridge::backends::cpu {
 namespace {
@@ -42,7 +44,7 @@ ScratchSize scratch_size(const graph::Graph& graph, const ProgramOptions& option
     } else if (const auto* heads = std::get_if<graph::HeadLinear>(&node.operation)) {
       size.include(HeadLinearNode::scratch_size(*heads, workers.kernels));
     } else if (const auto* experts = std::get_if<graph::Experts>(&node.operation)) {
-      size.include(ExpertsNode::scratch_size(*experts, rows, workers.kernels));
+      size.include(ExpertsNode::scratch_size(*experts, graph::routed_experts(graph, node), rows, workers.kernels));
     } else if (const auto* attention = std::get_if<graph::Attention>(&node.operation)) {
       size.include(AttentionNode::scratch_size(graph.caches[attention->cache], options.max_context, workers));
     } else if (const auto* net = std::get_if<graph::DeltaNet>(&node.operation)) {
@@ -59,11 +61,12 @@ ScratchSize scratch_size(const graph::Graph& graph, const ProgramOptions& option
 class CpuProgram final : public Program, public TimedProgram {
  public:
   CpuProgram(const graph::Graph& graph, const ProgramOptions& options, std::shared_ptr<const WeightStore> weights,
-             Workers& workers)
+             Workers& workers, Collectives* collectives)
       : graph_(graph),
         options_(options),
         validator_(graph, options),
         workers_(workers),
+        collectives_(collectives),
         weights_(std::move(weights)),
         frame_{graph_, plan_values(graph, options), workers},
         sampling_(workers) {
@@ -190,7 +193,8 @@ class CpuProgram final : public Program, public TimedProgram {
   }
 
   Runner bind(const graph::Experts& experts, const Node& node) {
-    return [this, &node, &experts, runner = ExpertsNode(experts, *weights_, workers_)]() mutable {
+    const int count = graph::routed_experts(graph_, node);
+    return [this, &node, &experts, runner = ExpertsNode(experts, count, *weights_, workers_)]() mutable {
       runner.run({frame_.rows(node.inputs[0]), input(node, 0), experts.router ? nullptr : input(node, 1),
                   experts.residual ? last_input(node) : nullptr, output(node)});
     };
@@ -212,6 +216,15 @@ class CpuProgram final : public Program, public TimedProgram {
     };
   }
 
+  Runner bind(const graph::Exchange& exchange, const Node& node) {
+    check_exchange(node, collectives_);
+    return [this, &node, &exchange] {
+      const bool sends = !node.inputs.empty();
+      run_exchange(exchange, *collectives_, sends ? input(node, 0) : nullptr, node.outputs.empty() ? nullptr : output(node),
+                   std::ssize(frame_.whole(sends ? node.inputs[0] : node.outputs[0])));
+    };
+  }
+
   Runner bind(const graph::Sample& /*sample*/, const Node& node) {
     return [this, logits = node.inputs[0]] { sampling_.run(frame_.step->outputs, frame_.whole(logits), result_); };
   }
@@ -220,6 +233,7 @@ class CpuProgram final : public Program, public TimedProgram {
   ProgramOptions options_;
   StepValidator validator_;
   Workers& workers_;
+  Collectives* collectives_;
   std::shared_ptr<const WeightStore> weights_;
   Frame frame_;
   SampleNode sampling_;
@@ -239,8 +253,8 @@ uint64_t work_bytes(const graph::Graph& graph, const ProgramOptions& options, co
 }
 
 std::unique_ptr<Program> make_program(const graph::Graph& graph, const ProgramOptions& options,
-                                      std::shared_ptr<const WeightStore> weights, Workers& workers) {
-  return std::make_unique<CpuProgram>(graph, options, std::move(weights), workers);
+                                      std::shared_ptr<const WeightStore> weights, Workers& workers, Collectives* collectives) {
+  return std::make_unique<CpuProgram>(graph, options, std::move(weights), workers, collectives);
 }
 
 }  // namespace ridge::backends::cpu

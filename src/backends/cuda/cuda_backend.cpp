@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <optional>
 
+#include "backends/common/collectives.h"
 #include "backends/cuda/kernels/row_parameters.h"
 #include "backends/cuda/program.h"
 #include "base/error.h"
@@ -62,7 +63,9 @@ class CudaBackend final : public Backend {
         card_(std::move(device), tuning_),
         options_(options),
         free_at_start_(card_.device().free_bytes()),
-        threads_(options.threads > 0 ? options.threads : std::min(default_thread_count(), kUploadThreads)) {}
+        threads_(options.threads > 0 ? options.threads : std::min(default_thread_count(), kUploadThreads)) {
+    if (options.collectives) options.collectives->connect(card_.device().driver_stream());
+  }
 
   std::string description() const override {
     const gpu::Properties& card = card_.device().properties();

@@ -99,8 +99,8 @@ std::optional<SharedExpert> find_shared_expert(const graph::Graph& graph, int in
   Trail trail(graph, index);
   SharedExpert shared;
   shared.down = trail.follow<graph::Linear>(node.inputs[2]);
-  if (shared.down == nullptr || !shared.down->residual || shared.down->norm) return std::nullopt;
-  shared.residual = trail.input(1);
+  if (shared.down == nullptr || shared.down->gate || shared.down->norm) return std::nullopt;
+  if (shared.down->residual) shared.residual = trail.input(1);
   graph::ValueId inner = trail.input(0);
   if (const auto* scaling = trail.follow<graph::Gate>(inner)) {
     shared.logit = trail.input(0);
@@ -128,7 +128,7 @@ graph::Graph lower_experts(graph::Graph graph) {
     if (fused) index = unfuse_router(graph, index);
     const std::optional<SharedExpert> shared = find_shared_expert(graph, index);
     if (!shared) continue;
-    graph.nodes[index].inputs.push_back(shared->residual);
+    if (shared->residual) graph.nodes[index].inputs.push_back(*shared->residual);
     if (!shared->logit) continue;
     graph.nodes[index].inputs.push_back(*shared->logit);
     if (fused && join_router(graph, index, *shared->logit)) --index;

@@ -16,7 +16,7 @@ bool has_one_gate_stack(const graph::Experts& experts);
 struct SharedExpert {
   const graph::Linear* gate = nullptr;
   const graph::Linear* down = nullptr;
-  graph::ValueId residual = 0;
+  std::optional<graph::ValueId> residual;  // of a split model, only one rank has it
   std::optional<graph::ValueId> logit;  // one column, whose sigmoid scales it
   std::vector<int> nodes;
 };

@@ -3,6 +3,7 @@
 #include "backends/cuda/expert_graph.h"
 #include "backends/cuda/expert_shapes.h"
 #include "backends/cuda/planner.h"
+#include "graph/split.h"
 
 namespace ridge::backends::cuda {
 namespace {
@@ -43,18 +44,22 @@ void Planner::add(const graph::Experts& experts, const graph::Node& node) {
 
 RoutingParams Planner::routing_of(const graph::Experts& experts, const graph::Node& node) const {
   const graph::Routing& routing = experts.routing;
+  const int count = graph::routed_experts(graph_, node);
+  if (count > kMaxExperts) throw InputError("{} has {} experts, and the CUDA backend takes {}", node.name, count, kMaxExperts);
   return {.logits = address_of(node.inputs[1]),
           .choice_bias = weights_.vector(routing.choice_bias),
           .expert_scales = weights_.vector(routing.expert_scales),
           .stride = stride_of(graph_.values[node.inputs[1]]),
-          .experts = members_of(experts.down.matrix),
+          .experts = count,
           .used = routing.used,
           .groups = routing.groups_used == routing.groups ? 1 : routing.groups,
           .groups_used = routing.groups_used,
           .group_terms = routing.group_terms,
           .sigmoid = routing.scoring == graph::Scoring::kSigmoid,
           .renormalise = routing.renormalise,
-          .scale = routing.scale};
+          .scale = routing.scale,
+          .first_held = experts.first_expert,
+          .held = members_of(experts.down.matrix)};
 }
 
 // An ordered row takes the grouped matmul whatever the step's size, so that its bits are always the same.
@@ -79,7 +84,8 @@ std::optional<KernelLaunch> Planner::expert_matvec(ExpertMatvecParams params) co
 bool Planner::add_expert_matvecs(const graph::Experts& experts, const graph::Node& node, const SharedExpert* shared) {
   const bool ranked = experts.routing.choice_bias != nullptr || experts.routing.groups > 1;
   const int count = members_of(experts.down.matrix), used = experts.routing.used;
-  if (!has_one_gate_stack(experts) || count > (ranked ? kMatvecMaxRankedExperts : kMatvecMaxExperts)) return false;
+  const int most = ranked ? kMatvecMaxRankedExperts : kMatvecMaxExperts;
+  if (!has_one_gate_stack(experts) || graph::routed_experts(graph_, node) > most) return false;
   const Activations x = activations(node.inputs[0], experts.norm ? &*experts.norm : nullptr);
   const std::vector<MatrixSource> stacks = matrices_of(experts);
   const int64_t inner = experts.down.matrix->columns();
@@ -113,7 +119,8 @@ bool Planner::add_expert_matvecs(const graph::Experts& experts, const graph::Nod
     down.banks[1] = bank_of(weights_.matrix(matrices_of(*shared->down)[0]), 1, 1, shared_inner);
     up.banks[1].gate = gate_kind(*shared->gate->gate);
     up.banks[1].output_offset = down.banks[1].input_offset = used * step;
-    down.residual = address_of(shared->residual);
+    down.residual = shared->residual ? address_of(*shared->residual) : 0;
+    if (!shared->residual) down.residual_pairs = 0;
     down.shared_logits = shared->logit ? address_of(*shared->logit) : 0;
     down.shared_logits_stride = shared->logit ? stride_of(graph_.values[*shared->logit]) : 0;
   }
@@ -139,14 +146,15 @@ void Planner::add_grouped_experts(const graph::Experts& experts, const graph::No
   const gpu::Address base = workspace_.address(&WorkLayout::experts), picks = base + scratch.picks;
   const int count = members_of(experts.down.matrix), used = experts.routing.used, all_picks = x.tokens * used;
   const auto inner = static_cast<int>(experts.down.matrix->columns());
-  const RouteParams route{.routing = routing_of(experts, node),
+  const RoutingParams routing = routing_of(experts, node);
+  const RouteParams route{.routing = routing,
                           .picks = picks,
                           .counts = base + scratch.counts,
                           .first_places = base + scratch.first_places,
                           .tiles = base + scratch.tiles,
                           .tile_count = base + scratch.tile_count,
                           .tokens = x.tokens,
-                          .tile_tokens = choose_tile_tokens(card_.limits(), tuning_, x.tokens, used, count)};
+                          .tile_tokens = choose_tile_tokens(card_.limits(), tuning_, x.tokens, used, routing.experts)};
   const auto staged = [&](uint64_t offset, int columns) {
     return Staged{base + offset, base + scratch.unscale, scratch.places, ceil_div(columns, kSliceColumns)};
   };
@@ -160,7 +168,7 @@ void Planner::add_grouped_experts(const graph::Experts& experts, const graph::No
                         .gate = gate,
                         .aligned = true,
                         .tile_tokens = route.tile_tokens,
-                        .reads_once = 2 * all_picks <= count * route.tile_tokens},
+                        .reads_once = 2 * all_picks <= routing.experts * route.tile_tokens},
                        count, std::min(all_picks, count + all_picks / route.tile_tokens));
   };
   const std::vector<MatrixSource> stacks = matrices_of(experts);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cuda/exchanges.h"
 #include "backends/cuda/host_nodes.h"
 #include "backends/cuda/kernels/sample_parameters.h"
 #include "graph/inspect.h"
@@ -36,6 +37,7 @@ std::vector<KernelLaunch> Planner::plan() && {
   }
   // Kernels read the step's data and the cache of earlier steps before they wait, so both must be complete.
   for (size_t i = 0; i < std::min<size_t>(2, launches_.size()); ++i) launches_[i].dependent = false;
+  wait_for_exchanges(graph_, launches_);
   return std::move(launches_);
 }
 

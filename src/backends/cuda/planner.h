@@ -36,6 +36,7 @@ class Planner {
     throw InputError("the CUDA backend cannot run {}", node.name);
   }
   void add(const graph::Receive& receive, const graph::Node& node);
+  void add(const graph::Exchange& /*exchange*/, const graph::Node& /*node*/) {}  // see Exchanges
   // Returns false if the node runs on the card in this step.
   bool add_trip_to_host(const graph::Node& node);
   void add(const graph::Sample& sample, const graph::Node& node);

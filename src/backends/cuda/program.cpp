@@ -62,6 +62,8 @@ graph::Graph lower(graph::Graph graph) {
 
 std::byte* CudaProgram::Staging::reserve(gpu::Device& device, size_t wanted) {
   if (wanted > bytes) {
+    // The driver may hold up other cards' threads until this one's work ends, and that work may be waiting for them.
+    device.synchronize(gpu::kDefaultTimeout);
     memory = gpu::make_pinned(device, wanted);
     bytes = wanted;
   }
@@ -90,6 +92,9 @@ CudaProgram::CudaProgram(Card& card, const Tuning& tuning, const graph::Graph& g
                                    : nullptr),
       vocabulary_(vocabulary_of(graph_)),
       drain_(device_) {
+  if (host.cpu.collectives && has_exchanges(graph_)) {
+    exchanges_.emplace(device_, graph_, workspace_, options, *host.cpu.collectives);
+  }
   for (Slot& slot : slots_) slot.done = gpu::make_event(device_);
   // Planning the smallest and the largest step loads their kernels, and finds now what the card cannot run.
   const int outputs = std::min(options.max_outputs, 1);
@@ -110,6 +115,8 @@ const Tuning& CudaProgram::tuning_for(const StepStructure& structure) const {
 void CudaProgram::submit(const Step& step) {
   if (awaits_steering_) throw InputError("the step before has yet to be sampled");
   if (submitted_ - collected_ >= slots_.size()) throw InputError("two steps are already in flight: collect one first");
+  // A graph may be loaded without its ranks, to be planned.
+  if (!exchanges_ && submitted_ == 0 && has_exchanges(graph_)) throw InputError("a rank's graph cannot run alone");
   validator_.check(step);
   const auto index = static_cast<int>(submitted_ % slots_.size());
   Slot& slot = slots_[index];
@@ -249,10 +256,15 @@ void CudaProgram::launch_all(std::span<const KernelLaunch> launches) {
   for (const KernelLaunch& launch : launches) card_.launch(launch, tuning_.dependent_launch);
 }
 
+void CudaProgram::launch_step(std::span<const KernelLaunch> launches) {
+  if (!exchanges_) return launch_all(launches);
+  exchanges_->run(launches, last_, [this](std::span<const KernelLaunch> some) { launch_all(some); });
+}
+
 gpu::OwnedRecording CudaProgram::record(std::span<const KernelLaunch> launches) {
   device_.begin_recording();
   try {
-    launch_all(launches);
+    launch_step(launches);
   } catch (const Error&) {
     // A device that is still recording cannot be waited for.
     try {
@@ -270,8 +282,9 @@ void CudaProgram::run(const StepStructure& structure) {
   constexpr int kMostRecordedRows = 256;
   const bool seen = std::exchange(plan.last_used, submitted_ + 1) != 0;
   const auto launches = std::span(plan.launches).first(plan.before_steering);
-  if (!tuning_.replay || !seen || structure.rows > kMostRecordedRows || (host_ && !can_replay_with_host(launches))) {
-    return host_ ? launch_with_host(launches) : launch_all(launches);
+  const bool replays = tuning_.replay && (!exchanges_ || exchanges_->can_be_recorded());
+  if (!replays || !seen || structure.rows > kMostRecordedRows || (host_ && !can_replay_with_host(launches))) {
+    return host_ ? launch_with_host(launches) : launch_step(launches);
   }
   if (!plan.recording) plan.recording = record(launches);
   host_ ? replay_with_host(plan.recording->get(), launches) : device_.replay(plan.recording->get());

@@ -10,6 +10,7 @@
 #include "backends/common/timeline.h"
 #include "backends/common/validate.h"
 #include "backends/cuda/card.h"
+#include "backends/cuda/exchanges.h"
 #include "backends/cuda/host_nodes.h"
 #include "backends/cuda/step_data.h"
 #include "backends/cuda/weights.h"
@@ -91,6 +92,8 @@ class CudaProgram final : public Program, public TimedProgram, public Offloading
   void download(graph::ValueId id, const StepStructure& structure, Readback& to);
   Plan& plan_for(const StepStructure& structure);
   void launch_all(std::span<const KernelLaunch> launches);
+  // The same for all of the last step, with its exchanges.
+  void launch_step(std::span<const KernelLaunch> launches);
   gpu::OwnedRecording record(std::span<const KernelLaunch> launches);
   void run(const StepStructure& structure);
   // Calls `replay`, which runs the last step again, and then undoes whatever that changed for later steps.
@@ -114,6 +117,7 @@ class CudaProgram final : public Program, public TimedProgram, public Offloading
   Weights weights_;
   Workspace workspace_;
   std::unique_ptr<HostNodes> host_;  // null if every node is on the card
+  std::optional<Exchanges> exchanges_;
   int vocabulary_;
   std::map<StepStructure, Plan> plans_;
   std::array<Slot, Workspace::kSlots> slots_;

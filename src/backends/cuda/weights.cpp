@@ -66,7 +66,7 @@ class Uploader {
     pool_.for_each(ceil_div(rows, piece), [&](int64_t index, int /*thread*/) {
       const int64_t end = std::min((index + 1) * piece, rows), member = member_rows(tensor);
       for (int64_t row = index * piece; row < end;) {
-        const int64_t adjacent = std::min(end - row, member - (first + row) % member);
+        const int64_t adjacent = tensor.row_stride != 0 ? 1 : std::min(end - row, member - (first + row) % member);
         std::memcpy(to + row * tensor.row_bytes(), tensor.row(first + row), adjacent * tensor.row_bytes());
         row += adjacent;
       }

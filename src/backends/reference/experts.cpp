@@ -83,11 +83,12 @@ Matrix mix_experts(const Matrix& x, const Matrix& logits, const graph::Experts& 
   }
   std::vector<double> sums(x.values.size());
   for (int expert = 0; expert < logits.width; ++expert) {
-    if (rows[expert].empty()) continue;
+    const int held = expert - experts.first_expert;
+    if (rows[expert].empty() || held < 0 || held >= experts.down.matrix->shape[2]) continue;
     const Matrix picked = select_rows(x, rows[expert]);
-    const Matrix inner = gate(project_expert(picked, experts.gate, expert, pool),
-                              project_expert(picked, experts.up, expert, pool), experts.activation);
-    const Matrix y = project_expert(inner, experts.down, expert, pool);
+    const Matrix inner = gate(project_expert(picked, experts.gate, held, pool),
+                              project_expert(picked, experts.up, held, pool), experts.activation);
+    const Matrix y = project_expert(inner, experts.down, held, pool);
     for (int64_t i = 0; i < std::ssize(y.values); ++i) {
       sums[rows[expert][i / y.width].row * y.width + i % y.width] += scores[expert][i / y.width] * y.values[i];
     }

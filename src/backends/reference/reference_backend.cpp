@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "backends/common/collectives.h"
 #include "backends/common/validate.h"
 #include "backends/reference/attention.h"
 #include "backends/reference/delta_net.h"
@@ -11,6 +12,7 @@
 #include "base/host_memory.h"
 #include "graph/inspect.h"
 #include "graph/memory_plan.h"
+#include "graph/split.h"
 
 namespace ridge::backends {
 namespace reference {
@@ -18,12 +20,16 @@ namespace {
 
 class ReferenceProgram final : public Program {
  public:
-  ReferenceProgram(const graph::Graph& graph, const ProgramOptions& options, ThreadPool& pool)
+  ReferenceProgram(const graph::Graph& graph, const ProgramOptions& options, ThreadPool& pool, Collectives* collectives)
       : graph_(graph),
         readers_(graph::readers_of(graph)),
         validator_(graph, options),
         observer_(options.observer),
-        pool_(pool) {
+        pool_(pool),
+        collectives_(collectives) {
+    for (const graph::Node& node : graph.nodes) {
+      if (std::holds_alternative<graph::Exchange>(node.operation)) check_exchange(node, collectives);
+    }
     for (size_t i = 0; i < graph.caches.size(); ++i) caches_.emplace_back(graph.caches[i], options.pages[i]);
   }
 
@@ -110,6 +116,7 @@ class ReferenceProgram final : public Program {
     if (const auto* op = std::get_if<graph::DeltaNet>(&operation)) {
       return {delta_net(*op, {in(0), in(1), in(2), in(3)}, step.spans, caches_[op->cache], pool_)};
     }
+    if (const auto* op = std::get_if<graph::Exchange>(&operation)) return exchange(*op, node, step);
     if (std::holds_alternative<graph::Join>(operation)) return {join(in(0), in(1))};
     if (std::holds_alternative<graph::Add>(operation)) return {add(in(0), in(1))};
     if (std::holds_alternative<graph::SelectRows>(operation)) return {select_rows(in(0), step.outputs)};
@@ -146,6 +153,15 @@ class ReferenceProgram final : public Program {
     return experts.residual ? add(std::move(y), values_[node.inputs.back()]) : y;
   }
 
+  std::vector<Matrix> exchange(const graph::Exchange& exchange, const graph::Node& node, const Step& step) {
+    const graph::Value& value = graph::exchanged_value(graph_, node);
+    const int64_t rows = value.rows == graph::Rows::kTokens ? std::ssize(step.tokens) : std::ssize(step.outputs);
+    std::vector<Matrix> outputs(node.outputs.size(), Matrix(rows, value.width));
+    run_exchange(exchange, *collectives_, node.inputs.empty() ? nullptr : values_[node.inputs[0]].values.data(),
+                 outputs.empty() ? nullptr : outputs[0].values.data(), rows * value.width);
+    return outputs;
+  }
+
   // Where the step before sampled kNoToken, any row will do: the caller discards the result.
   std::vector<int32_t> resolve(std::vector<int32_t> tokens) const {
     for (int32_t& token : tokens) {
@@ -159,6 +175,7 @@ class ReferenceProgram final : public Program {
   StepValidator validator_;
   Observer observer_;
   ThreadPool& pool_;
+  Collectives* collectives_;
   std::vector<PagePool> caches_;
   std::vector<Matrix> values_;
   std::vector<int32_t> sampled_;
@@ -167,7 +184,8 @@ class ReferenceProgram final : public Program {
 
 class ReferenceBackend final : public Backend {
  public:
-  explicit ReferenceBackend(int threads) : pool_(threads > 0 ? threads : default_thread_count()) {}
+  explicit ReferenceBackend(const BackendOptions& options)
+      : pool_(options.threads > 0 ? options.threads : default_thread_count()), collectives_(options.collectives) {}
 
   std::string description() const override {
     return fmt::format("reference ({} thread{})", pool_.size(), pool_.size() == 1 ? "" : "s");
@@ -191,18 +209,19 @@ class ReferenceBackend final : public Backend {
   }
 
   std::unique_ptr<Program> load(const graph::Graph& graph, const ProgramOptions& options) override {
-    return std::make_unique<ReferenceProgram>(graph, options, pool_);
+    return std::make_unique<ReferenceProgram>(graph, options, pool_, collectives_.get());
   }
 
  private:
   ThreadPool pool_;
+  std::shared_ptr<Collectives> collectives_;
 };
 
 }  // namespace
 }  // namespace reference
 
 std::unique_ptr<Backend> make_reference_backend(const BackendOptions& options) {
-  return std::make_unique<reference::ReferenceBackend>(options.threads);
+  return std::make_unique<reference::ReferenceBackend>(options);
 }
 
 }  // namespace ridge::backends

@@ -122,7 +122,7 @@ RIDGE_INLINE void stage_normed(const MatvecParams& p, const InputShare& share, S
   if (lane_index() == 0) squares_of_token(p, 0)[warp] = squares;
 }
 
-// A lane's pick: its member of the stack, and its score.
+// A lane's pick: its member of the stack, or -1 for one that adds nothing, and its score.
 struct LanePick {
   int member;
   float score;
@@ -141,7 +141,7 @@ class Term {
     const int pair = rows.first_row_tile * 8 + in_block;
     const bool inside = row_tile < rows.row_tiles && pair < team.bank.output_pairs;
     pair_ = inside && team_index == 0 ? pair : -1;
-    if (!inside || team_index >= p.banks[0].picks + p.banks[1].picks) return;
+    if (!inside || member < 0 || team_index >= p.banks[0].picks + p.banks[1].picks) return;
     const uint32_t tiles = team.bank.stack.column_tiles, first_warp = row_tile * tiles / team.share;
     warps_ = ((row_tile + 1) * tiles - 1) / team.share + 1 - first_warp;
     sums_ = team.sums(p.matvec, row_tile, first_warp) + in_block % 8;
@@ -251,7 +251,7 @@ RIDGE_INLINE void expert_matvec(const ExpertMatvecParams& p) {
   const Team team(p, rows, team_index);
   const MatrixView& stack = team.bank.stack;
   const int in_team = warp - team.first_warp, first = settled(in_team * team.share);
-  const int tiles = settled(max(min(team.share, rows.row_tiles * stack.column_tiles - first), 0));
+  int tiles = settled(max(min(team.share, rows.row_tiles * stack.column_tiles - first), 0));
   const InputShare input(dense.input, rows.token, team, in_team);
 
   ShareRing ring(dense.stream, warp, stack.tile_bytes, p.tokens == 1 ? Reuse::kOnce : Reuse::kShared);
@@ -277,7 +277,9 @@ RIDGE_INLINE void expert_matvec(const ExpertMatvecParams& p) {
     own.score = router.final_score(own.member);
     if (lane_index() == p.routing.used) own.score = shared_score(p, rows.token);
   }
+  if (down ? lane_index() < p.routing.used : up && team.routed) own.member = member_of(p.routing, own.member);
   const int member = __shfl_sync(kAllLanes, own.member, team_index);
+  if (member < 0) tiles = 0;
   const int64_t tile = int64_t{member * team.bank.row_tiles + rows.first_row_tile} * stack.column_tiles + first;
   ring.aim(stack.tiles + tile * stack.tile_bytes, tiles);
   if (p.yield_cycles != 0) sleep_until(started, p.yield_cycles);

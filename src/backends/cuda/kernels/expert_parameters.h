@@ -19,6 +19,7 @@ struct RoutingParams {
   int32_t groups, groups_used, group_terms;
   int32_t sigmoid, renormalise;
   float scale;
+  int32_t first_held, held;  // the experts that the stacks have
 };
 
 // ---- A few tokens: a matvec for each pick
@@ -75,9 +76,9 @@ inline constexpr int kGroupedMaxWarps = 16;
 RIDGE_ANYWHERE constexpr int most_tile_tokens(int target) { return target == 90 ? 128 : 64; }
 
 struct alignas(16) Pick {
-  int32_t expert;
-  int32_t rank;  // among the expert's picks, in no fixed order
-  int32_t place;
+  int32_t expert;  // its member of the stacks, or -1 if they lack it
+  int32_t rank;    // among the expert's picks, in no fixed order
+  int32_t place;   // or -1
   float score;
 };
 

@@ -27,7 +27,7 @@ RIDGE_INLINE void lay_out_tiles(const RouteParams& p) {
   for (int i = 0; i < kMaxExperts / kRouteThreads; ++i) {
     const int expert = i * kRouteThreads + threadIdx.x;
     Cut& cut = cuts[i];
-    if (expert < p.routing.experts) cut.picks = atomicExch(p.counts + expert * kCountStride, 0);
+    if (expert < p.routing.held) cut.picks = atomicExch(p.counts + expert * kCountStride, 0);
     if (cut.picks == 0) continue;
     cut.tiles = (cut.picks + p.tile_tokens - 1) / p.tile_tokens;
     cut.tokens = ((cut.picks - 1) / cut.tiles / kTileTokenStep + 1) * kTileTokenStep;
@@ -86,7 +86,7 @@ struct UnitColumns {
   }
 };
 
-// The block normalises and scales one row, and writes it to `copies` places: lane i of each warp has the i-th.
+// The block normalises and scales one row, and writes it to `copies` places: lane i of each warp has the i-th, or -1.
 template <class Load>
 RIDGE_INLINE void stage_row(const StageParams& p, int place, int copies, Load load) {
   const int units = p.staged.slices * 16;
@@ -105,12 +105,12 @@ RIDGE_INLINE void stage_row(const StageParams& p, int place, int copies, Load lo
     const uint4 halves = (first == 0 ? kept : UnitColumns(p.input, unit, load)).halves(range.scale);
 #pragma unroll 4
     for (int copy = 0; copy < copies; ++copy) {
-      char* to = staged_unit(p.staged, __shfl_sync(kAllLanes, place, copy), unit);
-      if (unit < units) at<uint4>(to, 0) = halves;
+      const int to = __shfl_sync(kAllLanes, place, copy);
+      if (unit < units && to >= 0) at<uint4>(staged_unit(p.staged, to, unit), 0) = halves;
     }
   }
   const float norm = p.input.gain != nullptr ? rsqrtf(both.y / p.input.columns + p.input.epsilon) : 1.F;
-  if (threadIdx.x < copies) p.staged.unscale[place] = range.unscale * norm;
+  if (threadIdx.x < copies && place >= 0) p.staged.unscale[place] = range.unscale * norm;
 }
 
 RIDGE_INLINE float2 load_pair(const float* from) { return __ldcg(reinterpret_cast<const float2*>(from)); }
@@ -132,9 +132,10 @@ extern "C" __global__ void __launch_bounds__(kRouteThreads) route(const __grid_c
     Router<kMaxExperts, kMaxExperts> router(p.routing, token);
     const int expert = router.pick(p.routing.used, true);
     const bool picked = lane_index() < p.routing.used;
-    const int rank = picked ? atomicAdd(p.counts + expert * kCountStride, 1) : 0;
+    const int member = member_of(p.routing, expert);
+    const int rank = picked && member >= 0 ? atomicAdd(p.counts + member * kCountStride, 1) : 0;
     const float score = router.final_score(expert);
-    if (picked) p.picks[int64_t{token} * p.routing.used + lane_index()] = {expert, rank, 0, score};
+    if (picked) p.picks[int64_t{token} * p.routing.used + lane_index()] = {member, rank, 0, score};
   }
   if (gridDim.x > 1) {
     __syncthreads();
@@ -147,7 +148,8 @@ extern "C" __global__ void __launch_bounds__(kRouteThreads) route(const __grid_c
 extern "C" __global__ void __launch_bounds__(kStageThreads) stage_picks(const __grid_constant__ StagePicksParams p) {
   wait_then_start_next();
   Pick& pick = p.picks[int64_t{blockIdx.x} * p.used + min(lane_index(), p.used - 1)];
-  const int place = __ldcg(p.first_places + __ldcg(&pick.expert)) + __ldcg(&pick.rank);
+  const int member = __ldcg(&pick.expert), rank = __ldcg(&pick.rank);
+  const int place = member < 0 ? -1 : __ldcg(p.first_places + member) + rank;
   const float* row = p.stage.input.values + int64_t{blockIdx.x} * p.stage.input.stride;
   stage_row(p.stage, place, p.used, [&](int column) { return load_pair(row + column); });
   if (threadIdx.x < p.used) pick.place = place;
@@ -157,6 +159,7 @@ extern "C" __global__ void __launch_bounds__(kStageThreads) stage_picks(const __
 extern "C" __global__ void __launch_bounds__(kStageThreads) stage_inner(const __grid_constant__ StageInnerParams p) {
   wait_then_start_next();
   const int place = __ldcg(&p.picks[blockIdx.x].place);
+  if (place < 0) return;
   const int64_t first = int64_t{place} * p.stage.input.stride;
   const float* row = p.stage.input.values + first;
   if (p.ups == nullptr) return stage_row(p.stage, place, 1, [&](int column) { return load_pair(row + column); });
@@ -205,7 +208,8 @@ extern "C" __global__ void __launch_bounds__(kRowThreads) mix_picks(const __grid
     }
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
-      if (first + i < p.used) terms[i] = quad(p.terms, __float_as_int(place_and_score[i].x));
+      const int place = __float_as_int(place_and_score[i].x);
+      if (first + i < p.used && place >= 0) terms[i] = quad(p.terms, place);
     }
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) sum = sum + terms[i] * place_and_score[i].y;

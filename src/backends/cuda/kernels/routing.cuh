@@ -22,6 +22,12 @@ RIDGE_INLINE uint32_t key_of(float number) {
 
 RIDGE_INLINE float number_of(uint32_t key) { return __uint_as_float(key >> 31 ? key ^ 0x80000000U : ~key); }
 
+// An expert's member of the stacks, or -1 if they lack it.
+RIDGE_INLINE int member_of(const RoutingParams& p, int expert) {
+  const int member = expert - p.first_held;
+  return static_cast<uint32_t>(member) < static_cast<uint32_t>(p.held) ? member : -1;
+}
+
 // Candidate 32i + lane is the lane's i-th, and bit i of a lane's mask stands for it.
 template <int kCount>
 struct Candidates {
