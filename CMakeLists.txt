@@ -12,7 +12,7 @@ include(cmake/Nvcc.cmake)
 include(cmake/Kernels.cmake)
 
 # Each part may include only the parts before it.
-foreach(part base report quant format text graph models hardware gpu vgpu backends engine perf hub server capi cli)
+foreach(part base report quant format text graph models hardware gpu vgpu backends collectives engine perf hub server capi cli)
   add_subdirectory(src/${part})
 endforeach()
 include(cmake/Install.cmake)

@@ -15,6 +15,7 @@ readonly BUILD_PACKAGES=(
 )
 readonly TEST_PACKAGES=(
   mold libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev libsimde-dev openssl fish mandoc zsh
+  iproute2 openmpi-bin
 )
 readonly LINT_PACKAGES=(clang-format-19 clang-tidy-19 git)
 readonly PACKAGING_PACKAGES=(debhelper)

@@ -7,12 +7,19 @@
 #include "backends/common/validate.h"
 #include "base/error.h"
 #include "cli/dispatch.h"
+#include "cli/launched.h"
+#include "cli/model_argument.h"
 #include "cli/quantities.h"
+#include "engine/split/ranks.h"
 
 namespace ridge::cli {
 
 void EngineArguments::declare(Arguments& arguments, const std::string& context_help) {
-  arguments.option("--device", options_.device, "auto, cpu, cuda[:N], reference or virtual:CARD (default: auto)");
+  arguments.option(
+      "--device", options_.device,
+      "auto, cpu, cuda[:N], reference or virtual:CARD; a list such as cuda:0,1 splits the model (default: auto)");
+  arguments.option("--split", split_, "Among devices or mpirun's ranks: tensor or pipeline (default: what suits them)");
+  arguments.option("--rank-timeout", rank_timeout_, "Under mpirun, how long a rank may be silent (default: 5s)");
   arguments.option("-t,--threads", options_.backend.threads, "CPU threads (default: the cores that Ridge may use)");
   declare_instruction_set(arguments, options_.backend.instruction_set);
   arguments.option("-c,--ctx", options_.context, context_help);
@@ -39,8 +46,40 @@ graph::CacheType parse_cache_type(const std::string& name) {
   return type == "f16" ? graph::CacheType::kF16 : graph::CacheType::kQ8_0;
 }
 
+engine::Split parse_split(const std::string& name) {
+  const std::string kind = lower_case(name);
+  if (kind == "tensor") return engine::Split::kTensor;
+  if (kind == "pipeline") return engine::Split::kPipeline;
+  if (kind != "auto") throw UsageError("--split takes auto, tensor or pipeline, not '{}'", name);
+  return engine::Split::kAuto;
+}
+
+int EngineArguments::across_ranks(const ModelArgument& model, const std::function<int()>& command) {
+  const std::chrono::milliseconds timeout = parse_duration("--rank-timeout", rank_timeout_);
+  if (timeout < std::chrono::seconds(1)) throw UsageError("--rank-timeout takes 1s or more, not {}", rank_timeout_);
+  if (!is_launched()) return command();
+  const auto lead = [&](const std::shared_ptr<engine::Ranks>& ranks) {
+    ranks_ = ranks;
+    if (!model.is_given()) throw UsageError("under mpirun, MODEL is required");
+    return command();
+  };
+  return run_launched(timeout, lead, [&](const engine::Ranks& ranks) {
+    ranks.follow([&] { return model.load_any(); }, [&] { return own_options(); });
+  });
+}
+
 engine::LoadOptions EngineArguments::options() const {
+  engine::LoadOptions options = own_options();
+  options.ranks = ranks_.lock();
+  if (!options.ranks && is_launched()) {
+    throw UsageError("this command cannot be split among mpirun's ranks; run, serve, bench, perplexity and embed can");
+  }
+  return options;
+}
+
+engine::LoadOptions EngineArguments::own_options() const {
   engine::LoadOptions options = options_;
+  options.split = parse_split(split_);
   for (const std::string& name : disabled_) options.backend.disabled.insert(lower_case(name));
   if (cpu_moe_) options.cpu_expert_layers = INT32_MAX;
   if (!gpu_memory_.empty()) options.backend.gpu_memory = std::max<uint64_t>(parse_size("--gpu-memory", gpu_memory_), 1);

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "engine/offload.h"
 #include "engine/pool_sizes.h"
+#include "engine/split/plan.h"
 #include "graph/fusion.h"
 
 namespace ridge::engine {
@@ -62,7 +63,18 @@ class Placer {
 
   Placement place() {
     const int gpu_layers = backends_.size() > 1 ? options_.gpu_layers.value() : model_.layers();
-    std::vector<graph::Segment> segments = cut(gpu_layers);
+    return settle(cut(gpu_layers), gpu_layers);
+  }
+
+  Placement place(std::span<const graph::Share> shares) {
+    split_ = true;
+    std::vector<graph::Segment> segments;
+    for (const graph::Share& share : shares) segments.push_back({static_cast<int>(segments.size()), share.graph});
+    return settle(std::move(segments), model_.layers());
+  }
+
+ private:
+  Placement settle(std::vector<graph::Segment> segments, int gpu_layers) {
     const auto pool_tokens = static_cast<int>(options_.cache_tokens.value_or(0));
     if (pool_tokens != 0 && pool_tokens < options_.context) {
       throw UsageError("a cache of {} tokens cannot hold a context of {}", pool_tokens, options_.context);
@@ -71,7 +83,7 @@ class Placer {
                             ? options_.context
                             : std::min(model_.trained_context, pool_tokens != 0 ? pool_tokens : kMaxContext);
     const int shortest = options_.context != 0 ? longest : std::min(longest, kLeastDefaultContext);
-    if (may_offload() && largest_context(segments, shortest) < shortest) offload(segments.front(), longest);
+    if (!split_ && may_offload() && largest_context(segments, shortest) < shortest) offload(segments.front(), longest);
     if (options_.cpu_expert_layers > 0 && is_card()) widen_steps(segments.back(), shortest);
     const int context = largest_context(segments, longest);
     if (context < shortest) refuse(segments, gpu_layers, shortest, context);
@@ -79,7 +91,6 @@ class Placer {
     return {std::move(segments), program_options(context, pool)};
   }
 
- private:
   bool is_card() const { return !backends_[0]->runs_from_mapping(); }
   bool shares_memory() const { return backends_[0]->shares_host_memory(); }
   bool may_offload() const {
@@ -214,7 +225,9 @@ class Placer {
     if (fitting_context > 0) ways += fmt::format("-c {}, or ", fitting_context);
     if (options_.cache_tokens > 0) ways += "a lower --cache-tokens, or ";
     if (parallel_ > 1) ways += "a lower --parallel, or ";
-    if (!backends_[segment.device]->runs_from_mapping()) {
+    if (split_) {
+      ways += "more devices, or ";
+    } else if (!backends_[segment.device]->runs_from_mapping()) {
       if (options_.cpu_expert_layers) ways += "no --cpu-moe or --n-cpu-moe, or ";
       if (options_.gpu_layers >= 0 && !shares_memory()) ways += "no -ngl, or ";
       const int layers = most_fitting_layers(gpu_layers - 1, context);
@@ -237,12 +250,18 @@ class Placer {
   std::vector<uint64_t> free_;
   int parallel_ = 1;
   int rows_ = 0;  // of a step
+  bool split_ = false;
 };
 
 }  // namespace
 
 Placement place(const models::Model& model, std::span<backends::Backend* const> backends, const LoadOptions& options) {
   return Placer(model, backends, options).place();
+}
+
+Placement place_shares(const models::Model& model, std::span<backends::Backend* const> backends,
+                       std::span<const graph::Share> shares, const LoadOptions& options) {
+  return Placer(model, backends, options).place(shares);
 }
 
 }  // namespace ridge::engine

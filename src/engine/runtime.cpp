@@ -8,6 +8,7 @@
 #include "engine/fingerprint.h"
 #include "engine/offload.h"
 #include "engine/speculation/setup.h"
+#include "engine/split/loader.h"
 #include "models/context.h"
 
 namespace ridge::engine {
@@ -30,11 +31,12 @@ void check_options(const LoadOptions& options) {
   check_range("the number of threads", options.backend.threads, 0, kMaxThreads);
 }
 
-void check_levers(const std::vector<backends::OpenedDevice>& devices, const backends::LeverSet& disabled) {
+void check_levers(const std::vector<backends::OpenedDevice>& devices, const LoadOptions& options) {
   std::vector<backends::Lever> levers(kEngineLevers.begin(), kEngineLevers.end());
   levers.insert(levers.end(), {kAdaptiveDrafts, kTimedDrafts});
+  if (is_split(options)) levers.push_back(kNccl);
   for (const auto& device : devices) std::ranges::copy(device.backend->levers(), std::back_inserter(levers));
-  for (const std::string& name : disabled) {
+  for (const std::string& name : options.backend.disabled) {
     if (std::ranges::count(levers, name, &backends::Lever::name) != 0) continue;
     std::string list;
     for (const backends::Lever& lever : levers) list += fmt::format("\n  {:<20} {}", lever.name, lever.description);
@@ -62,12 +64,13 @@ Runtime::Runtime(models::Model model, const LoadOptions& options)
   for (graph::Cache& cache : model_.graph.caches) {
     if (cache.kind != graph::CacheKind::kRecurrent) cache.type = options.cache_type;
   }
-  open_devices(options);
-  check_levers(devices_, options.backend.disabled);
+  const auto split = is_split(options) ? std::make_unique<SplitLoader>(model_, options) : nullptr;
+  split ? devices_.push_back(split->open_device()) : open_devices(options);
+  check_levers(devices_, options);
   std::vector<backends::Backend*> backends(devices_.size());
   std::ranges::transform(devices_, backends.begin(), [](const auto& device) { return device.backend.get(); });
   std::unique_ptr<Drafter> drafter = load_drafter(model_, devices_[0], options);
-  placement_ = place(model_, backends, options);
+  placement_ = split ? split->place(model_, *backends[0]) : place(model_, backends, options);
   if (placement_.options.max_context > model_.trained_context) {
     notes_.push_back(fmt::format("a context of {} is longer than the {} tokens that the model was trained for",
                                  placement_.options.max_context, model_.trained_context));
@@ -80,8 +83,14 @@ Runtime::Runtime(models::Model model, const LoadOptions& options)
   }
 
   std::vector<std::unique_ptr<backends::Program>> programs;
-  programs.reserve(placement_.segments.size());
-  for (const graph::Segment& segment : placement_.segments) {
+  if (split) {
+    description_ = split->description();
+    notes_.insert(notes_.end(), split->notes().begin(), split->notes().end());
+    programs.push_back(split->load(*backends[0], placement_.options));
+    segments_.push_back({backends[0], programs.back().get()});
+  }
+  // The segments of a split model are its ranks' shares, which they have now loaded.
+  for (const graph::Segment& segment : std::span(placement_.segments).first(split ? 0 : placement_.segments.size())) {
     backends::ProgramOptions program = placement_.options;
     if (options.observer) program.observer = with_widths(options.observer, segment.graph);
     programs.push_back(backends[segment.device]->load(segment.graph, program));
@@ -97,7 +106,7 @@ Runtime::Runtime(models::Model model, const LoadOptions& options)
   }
   // On the host a step runs inside submit(), so a second one in flight would only hold back the first one's token.
   pipelined_ = options.enabled(kPipelining) && devices_.size() == 1 && devices_[0].is_gpu && !options.observer &&
-               host == nullptr;
+               host == nullptr && !split;
   engine_ = std::make_unique<Engine>(*program_, Engine::Options{model_.graph.caches, placement_.options,
                                                                 model_.vocabulary, options.hidden_states, pipelined_});
   if (!drafter) return;
@@ -133,6 +142,7 @@ std::string Runtime::fingerprint() const {
       text += fmt::format("|{}", program->page_bytes(cache));
     }
   }
+  if (const auto* split = dynamic_cast<const SplitProgram*>(program_.get())) text += split->layout();
   if (const backends::HostSide* host = host_side(*segments_.back().program)) {
     text += fmt::format("|{}|{}|{}", describe_offload(placement_.segments.back().graph),
                         host->cpu.substr(0, host->cpu.find(',')), host->bus_bytes_per_s > 0);
@@ -160,6 +170,7 @@ graph::Cost Runtime::cost(const graph::StepShape& shape) const {
 }
 
 double Runtime::limit_seconds(const graph::StepShape& shape) {
+  if (auto* split = dynamic_cast<SplitProgram*>(program_.get())) return split->limit_seconds(shape);
   double seconds = 0;
   for (const graph::Segment& segment : placement_.segments) {
     const backends::Limits limits = devices_[segment.device].backend->limits();

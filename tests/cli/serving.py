@@ -24,11 +24,11 @@ def wait_until(condition):
 class Server:
     """`ridge serve` on a free port. Leaving a `with` block stops it, and checks that it ends cleanly."""
 
-    def __init__(self, executable, *args, env=None):
+    def __init__(self, executable, *args, env=None, launcher=()):
         environment = {**os.environ, "RIDGE_API_KEY": None, **(env or {})}
         self._log = tempfile.TemporaryFile(mode="a+b")  # noqa: SIM115
         self.process = subprocess.Popen(
-            [executable, "serve", *(() if "--port" in args else ("--port", "0")), *map(str, args)],
+            [*launcher, executable, "serve", *(() if "--port" in args else ("--port", "0")), *map(str, args)],
             env={name: str(value) for name, value in environment.items() if value is not None},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -14,11 +14,11 @@ TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}<|eos|>{% endfor
 KINDS = ["qwen3.5-9b", "gemma4-e4b", "llama-8b"]
 
 
-def write_synthetic(path, name, head=False, **changes):
+def write_synthetic(path, name, head=False, mix="Q8_0", **changes):
     """With `head`, the last layer becomes a multi-token prediction head."""
     shape = dataclasses.replace(synthetic_gguf.SHAPES[name].tiny(), **changes)
-    keys = synthetic_gguf.metadata(name, shape, "Q8_0") | {"tokenizer.chat_template": TEMPLATE}
-    tensors = list(synthetic_gguf.tensors(shape, "Q8_0"))
+    keys = synthetic_gguf.metadata(name, shape, mix) | {"tokenizer.chat_template": TEMPLATE}
+    tensors = list(synthetic_gguf.tensors(shape, mix))
     if head:
         keys[f"{shape.arch}.nextn_predict_layers"] = 1
         prefix = f"blk.{shape.layers - 1}.nextn"

@@ -59,8 +59,10 @@ class BenchCommand final : public Command {
   }
 
   int run() override {
-    server_.is_wanted() ? measure_server() : measure_model();
-    return 0;
+    return engine_.across_ranks(model_, [this] {
+      server_.is_wanted() ? measure_server() : measure_model();
+      return 0;
+    });
   }
 
  private:
@@ -69,7 +71,7 @@ class BenchCommand final : public Command {
     if (!depths_.empty() || !drafts_.empty() || draft_.is_given() || samplers_.is_given() || repeats_ || compare_ ||
         !model_.quant().empty() || model_.has_adapters() || load.device != "auto" || load.backend.threads != 0 ||
         load.context != 0 || load.batch_rows != 0 || load.gpu_layers || load.deterministic ||
-        !load.backend.disabled.empty()) {
+        !load.backend.disabled.empty() || load.ranks || load.split != engine::Split::kAuto) {
       throw UsageError(
           "--url measures a server as it was started, so -d, -r, --compare, --drafts, the rarer samplers and the flags "
           "that load a model do not apply; --requests sets how long it runs");

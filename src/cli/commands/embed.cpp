@@ -55,6 +55,11 @@ class EmbedCommand final : public Command {
   }
 
   int run() override {
+    return engine_.across_ranks(model_, [this] { return lead(); });
+  }
+
+ private:
+  int lead() {
     if (top_ && !query_) throw UsageError("--top needs --query");
     const int top = in_range("--top", top_.value_or(INT32_MAX), 1, INT32_MAX);
     read_texts();
@@ -80,7 +85,6 @@ class EmbedCommand final : public Command {
     return 0;
   }
 
- private:
   void read_texts() {
     std::optional<std::string> first;
     model_.shift_positional(first);

@@ -7,6 +7,7 @@
 #include "cli/quantities.h"
 #include "cli/report_file.h"
 #include "cli/workload_options.h"
+#include "engine/split/ranks.h"
 #include "graph/dot.h"
 #include "hub/headers.h"
 #include "perf/explain/advice.h"
@@ -71,6 +72,8 @@ class ExplainCommand final : public Command {
   bool is_simulated() const { return lower_case(engine_.options().device).starts_with(kVirtual); }
 
   void measure(const std::vector<Workload>& workloads, const engine::LoadOptions& options) {
+    if (engine::is_split(options))
+      throw UsageError("explain times the kernels of one device, and takes no split model");
     engine::Runtime runtime(model_.load(), options);
     print_placement(runtime);
     perf::Bench bench(runtime, sampling_.resolve(runtime.model().file), options.progress);

@@ -62,6 +62,11 @@ class PerplexityCommand final : public Command {
   }
 
   int run() override {
+    return engine_.across_ranks(model_, [this] { return lead(); });
+  }
+
+ private:
+  int lead() {
     if (scoring_.max_chunks < -1) throw UsageError("--chunks takes 1 or more, not {}", scoring_.max_chunks);
     const std::string text = read_file(file_);
     const models::Model model = model_.load();
@@ -83,7 +88,10 @@ class PerplexityCommand final : public Command {
       options.device = *against_device_;
       options.backend.disabled.clear();
       options.gpu_layers.reset();
+      options.split = engine::Split::kAuto;
     }
+    // A launcher's ranks hold one model, so the other runs on rank 0 alone.
+    if (std::exchange(options.ranks, nullptr)) options.split = engine::Split::kAuto;
     if (base_model) print_placement(base.emplace(*base_model, options));
 
     const auto result = perf::measure_perplexity(runtime.engine(), base ? &base->engine() : nullptr, tokens, scoring_);
@@ -91,7 +99,6 @@ class PerplexityCommand final : public Command {
     return 0;
   }
 
- private:
   std::optional<models::Model> open_base(const models::Model& model, const text::Tokenizer& tokenizer,
                                          const std::vector<text::Token>& tokens) const {
     if (!against_) return against_device_ ? std::optional(model) : std::nullopt;

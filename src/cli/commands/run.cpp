@@ -106,6 +106,11 @@ class RunCommand final : public Command {
   }
 
   int run() override {
+    return engine_.across_ranks(model_, [this] { return lead(); });
+  }
+
+ private:
+  int lead() {
     check_arguments();
     const engine::SamplerSettings samplers = samplers_.settings();
     constraint_.read();
@@ -145,7 +150,6 @@ class RunCommand final : public Command {
     return 0;
   }
 
- private:
   void check_arguments() {
     model_.shift_positional(prompt_);
     if (prompt_ && flagged_prompt_) throw UsageError("there are two prompts; quote one that has spaces");

@@ -17,6 +17,7 @@
 #include "cli/model_argument.h"
 #include "cli/quantities.h"
 #include "cli/sampler_arguments.h"
+#include "engine/split/ranks.h"
 #include "hub/hub.h"
 #include "server/server.h"
 
@@ -104,6 +105,11 @@ class ServeCommand final : public Command {
   }
 
   int run() override {
+    return engine_.across_ranks(model_, [this] { return lead(); });
+  }
+
+ private:
+  int lead() {
     const std::chrono::milliseconds drain = parse_duration("--drain", drain_);
     const std::chrono::milliseconds notice = parse_duration("--drain-notice", drain_notice_);
     const server::ServerOptions options = server_options();
@@ -132,7 +138,6 @@ class ServeCommand final : public Command {
     return 0;
   }
 
- private:
   void declare_access(Arguments& arguments) {
     arguments.repeated("--api-key", server_.access.keys, "Require this key; repeatable, and also RIDGE_API_KEY=A,B");
     arguments.repeated("--api-key-file", key_files_, "A file of such keys, one on each line");
@@ -241,7 +246,9 @@ class ServeCommand final : public Command {
   static void prepare_on_demand(const server::ModelsOptions& options) {
     // A misspelt device stops the server. One that is merely unavailable may be back by the first request.
     try {
-      backends::open_device(options.settings.load.device, options.settings.load.backend);
+      for (const std::string& device : engine::device_list(options.settings.load.device)) {
+        backends::open_device(device, options.settings.load.backend);
+      }
     } catch (const DeviceError& error) {
       log_line(fmt::format("warning: {}", error.what()));
     }
