@@ -15,7 +15,7 @@ export PATH := $(PATH):$(CURDIR)/.cuda/nvidia/cu13/bin
 JOBS ?= $(shell nproc)
 
 .PHONY: all run library install package-tools package check-packages
-.PHONY: dev test-build test sanitize-build sanitize tsan lint format clean
+.PHONY: dev test-build test sanitize-build sanitize tsan arm lint format clean
 .NOTPARALLEL:
 
 all:
@@ -70,6 +70,13 @@ tsan:
 	ninja -C build-tsan -j $(JOBS) small_server
 	RIDGE_EXECUTABLE=build-tsan/small_server .venv/bin/pytest -s tests/cli/test_soak.py -k under_load
 
+# The Arm kernels, compiled for aarch64 and run under qemu-user.
+arm:
+	@tools/setup.sh arm
+	cmake -S tests/backends/arm -B build-arm -G Ninja --toolchain $(CURDIR)/cmake/aarch64.cmake $(CMAKE_FLAGS) >/dev/null
+	ninja -C build-arm -j $(JOBS) check_set
+	ctest --test-dir build-arm --output-on-failure --no-tests=error -j $(JOBS)
+
 lint: dev
 	@tools/setup.sh lint
 	@tools/lint/run.sh
@@ -79,4 +86,4 @@ format:
 	@tools/lint/run.sh fix
 
 clean:
-	rm -rf build build-sanitize build-tsan dist
+	rm -rf build build-sanitize build-tsan build-arm dist

@@ -13,7 +13,7 @@ if(RIDGE_CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${RIDGE_CCACHE})
 endif()
 find_program(RIDGE_MOLD mold)
-if(RIDGE_MOLD)
+if(RIDGE_MOLD AND NOT CMAKE_CROSSCOMPILING)
   add_link_options(-fuse-ld=mold)
 endif()
 

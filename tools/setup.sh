@@ -1,6 +1,6 @@
 #!/bin/bash
 # Installs what is missing, and nothing else, on Debian 12 or Ubuntu 24.04.
-# Usage: tools/setup.sh build|test|lint|package|check-packages|cuda
+# Usage: tools/setup.sh build|test|lint|arm|package|check-packages|cuda
 set -euo pipefail
 cd "$(dirname "$0")/.."
 exec >&2
@@ -145,9 +145,10 @@ case "${1:-}" in
     has_toolkit || install_cuda_wheels
     ;;
   check-packages) install_packages "${PACKAGE_CHECK_PACKAGES[@]}" ;;
+  arm) install_packages "${BUILD_PACKAGES[@]}" ccache g++-aarch64-linux-gnu qemu-user ;;
   cuda) install_cuda_wheels ;;
   *)
-    echo "Usage: tools/setup.sh build|test|lint|package|check-packages|cuda"
+    echo "Usage: tools/setup.sh build|test|lint|arm|package|check-packages|cuda"
     exit 2
     ;;
 esac

@@ -75,7 +75,9 @@ def compile_unity_file(command: list[str]) -> int:
             return result.returncode
         stems.append(stem)
     Path(depfile).write_bytes(b"".join(Path(f"{stem}.d").read_bytes() for stem in stems))
-    return subprocess.run(["ld", "-r", "-o", output, *(f"{stem}.o" for stem in stems)]).returncode
+    compiler = next(word for word in command if word.endswith("++") or "++-" in word)
+    linker = subprocess.run([compiler, "-print-prog-name=ld"], capture_output=True, text=True).stdout.strip()
+    return subprocess.run([linker, "-r", "-o", output, *(f"{stem}.o" for stem in stems)]).returncode
 
 
 def main() -> int:
