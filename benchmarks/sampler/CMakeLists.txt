@@ -1,3 +1,7 @@
 add_executable(sampler_benchmark sampler_benchmark.cpp)
 set_target_properties(sampler_benchmark PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)
 target_link_libraries(sampler_benchmark PRIVATE ridge_engine benchmark::benchmark_main)
+
+add_executable(sampler_steps sampler_steps.cpp)
+set_target_properties(sampler_steps PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)
+target_link_libraries(sampler_steps PRIVATE ridge_perf)

@@ -1,61 +1,62 @@
+// What the CPU backend takes to sample one token of 151,936, on two threads and after 8,192 tokens. The first argument
+// is top-k. The second is the deviation of the logits: those of random weights have 1, and a trained model's about 3.
+
 #include <benchmark/benchmark.h>
 
 #include <random>
 
-#include "engine/host_sampler.h"
+#include "backends/cpu/cpu_backend.h"
+#include "backends/cpu/sampling.h"
+#include "engine/shaping.h"
 
 namespace ridge::backends {
 namespace {
 
-constexpr Sampling kDefaults{0.8F, 40, 0.95F, 0.05F};
+constexpr int kVocabulary = 151'936;
 
-// Of a vocabulary of Qwen's size.
-std::vector<float> random_logits() {
+void sample(benchmark::State& state, const engine::Request& request, float temperature = 0.8F, bool masked = false) {
   std::mt19937 random;
-  std::normal_distribution<float> normal(0, 3);
-  std::vector<float> logits(151'936);
+  std::normal_distribution<float> normal(0, static_cast<float>(state.range(1)));
+  std::vector<float> logits(kVocabulary);
   for (float& logit : logits) logit = normal(random);
-  return logits;
-}
+  std::vector<uint32_t> mask(masked ? kVocabulary / 32 : 0);
+  for (uint32_t& word : mask) word = random();
+  std::vector<engine::Token> history(8192);
+  for (engine::Token& token : history) token = static_cast<int>(random() % 2000);
 
-void sample(benchmark::State& state, Sampling sampling) {
-  const std::vector<float> logits = random_logits();
-  Sampler sampler;
-  for ([[maybe_unused]] auto iteration : state) {
-    benchmark::DoNotOptimize(sampler.sample(logits, {.sampling = sampling, .draw = 0.5F}));
+  cpu::Workers workers(cpu::choose_kernels({}), 2);
+  cpu::SampleNode node(workers);
+  engine::Adjuster adjuster;
+  std::optional<float> limit;
+  const bool shaped = engine::is_shaped({.sampling = {temperature}, .shaping = request.shaping});
+  StepResult result;
+  for (int position = 0; [[maybe_unused]] auto iteration : state) {
+    const MoreSamplers more = engine::more_samplers(request.shaping, 0, limit);
+    const Output output{.sampling = {temperature, static_cast<int>(state.range(0)), 0.95F, 0.05F},
+                        .draw = engine::draw_for(1, position++),
+                        .mask = mask,
+                        .adjustments = adjuster.after(request, history, 0),
+                        .more = shaped ? &more : nullptr};
+    node.run({&output, 1}, logits, result);
+    if (shaped) engine::learn_surprise(request.shaping, result.drawn_probabilities[0], limit);
   }
 }
 
-// All that a CPU does for one token after 8,192: the adjustments, the backend's pick, and the host's if there is one.
-void chain(benchmark::State& state, const engine::Request& request) {
-  const std::vector<float> logits = random_logits();
-  engine::PagePools pools;
-  engine::Sequence sequence{.cache = engine::SequenceCache(pools), .job = engine::Job{request}};
-  sequence.job->request.sampling = kDefaults;
-  for (std::mt19937 random; sequence.length() < 8192;) sequence.tokens.push_back(static_cast<int>(random() % 2000));
-  Sampler sampler;
-  engine::HostSampler host;
-  for ([[maybe_unused]] auto iteration : state) {
-    if (engine::samples_on_host(sequence.job->request)) {
-      sequence.job->surprise_limit.reset();
-      benchmark::DoNotOptimize(host.sample(sequence, std::vector(logits), sampler.sample(logits, {})));
-    } else {
-      const auto adjustments = sequence.job->adjuster.after(request, sequence.tokens, 0);
-      benchmark::DoNotOptimize(sampler.sample(logits, {0, kDefaults, 0.5F, {}, adjustments}));
-    }
-  }
+void cases(benchmark::internal::Benchmark* each) {
+  each->ArgsProduct({{40, 0}, {1, 3}})->UseRealTime()->Unit(benchmark::kMicrosecond);
 }
 
-BENCHMARK_CAPTURE(sample, greedy, Sampling{});
-BENCHMARK_CAPTURE(sample, defaults, kDefaults);
-BENCHMARK_CAPTURE(sample, top_p_alone, Sampling{0.6F, 0, 0.9F, 0});
-BENCHMARK_CAPTURE(chain, penalties, engine::Request{.penalties = {.repeat = 1.1F}});
-BENCHMARK_CAPTURE(chain, dry, engine::Request{.dry = {.multiplier = 0.8F, .window = -1}});
-BENCHMARK_CAPTURE(chain, typical, engine::Request{.shaping = {.typical_p = 0.9F}});
-BENCHMARK_CAPTURE(chain, top_n_sigma, engine::Request{.shaping = {.top_n_sigma = 1}});
-BENCHMARK_CAPTURE(chain, xtc, engine::Request{.shaping = {.xtc_probability = 1}});
-BENCHMARK_CAPTURE(chain, mirostat_1, engine::Request{.shaping = {.mirostat = 1}});
-BENCHMARK_CAPTURE(chain, mirostat_2, engine::Request{.shaping = {.mirostat = 2}});
+using engine::Request;
+BENCHMARK_CAPTURE(sample, greedy, Request{}, 0)->Apply(cases);
+BENCHMARK_CAPTURE(sample, defaults, Request{})->Apply(cases);
+BENCHMARK_CAPTURE(sample, mask, Request{}, 0.8F, true)->Apply(cases);
+BENCHMARK_CAPTURE(sample, penalties, Request{.penalties = {.repeat = 1.1F}, .biases = {{70, 1}}, .dry = {0.8F}})
+    ->Apply(cases);
+BENCHMARK_CAPTURE(sample, top_n_sigma, Request{.shaping = {.top_n_sigma = 1}})->Apply(cases);
+BENCHMARK_CAPTURE(sample, typical, Request{.shaping = {.typical_p = 0.9F}})->Apply(cases);
+BENCHMARK_CAPTURE(sample, xtc, Request{.shaping = {.xtc_probability = 1}})->Apply(cases);
+BENCHMARK_CAPTURE(sample, mirostat_1, Request{.shaping = {.mirostat = 1}})->Apply(cases);
+BENCHMARK_CAPTURE(sample, mirostat_2, Request{.shaping = {.mirostat = 2}})->Apply(cases);
 
 }  // namespace
 }  // namespace ridge::backends

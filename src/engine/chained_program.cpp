@@ -20,7 +20,7 @@ class ChainedProgram final : public backends::Program {
   }
 
   backends::Traits traits() const override {
-    backends::Traits traits;
+    backends::Traits traits{.takes_more_samplers = segments_.back()->traits().takes_more_samplers};
     for (const auto& segment : segments_) traits.generated_rows_differ |= segment->traits().generated_rows_differ;
     return traits;
   }

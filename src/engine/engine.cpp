@@ -5,6 +5,7 @@
 #include "backends/common/validate.h"
 #include "base/error.h"
 #include "engine/host_sampler.h"
+#include "engine/shaping.h"
 #include "engine/speculation/speculator.h"
 
 namespace ridge::engine {
@@ -13,6 +14,14 @@ namespace {
 std::span<const float> row_of(const std::vector<float>& matrix, size_t row, size_t rows) {
   const size_t width = matrix.size() / rows;
   return std::span(matrix).subspan(row * width, width);
+}
+
+JobOf jobs_in(const Sequences& sequences) {
+  return [&sequences](const Batch::Share& share) -> const Job* {
+    const auto found = sequences.find(share.sequence);
+    const bool runs = found != sequences.end() && found->second.job && found->second.job->ticket == share.ticket;
+    return runs ? &*found->second.job : nullptr;
+  };
 }
 
 }  // namespace
@@ -190,9 +199,7 @@ void Engine::release_dropped_pages() {
 
 // Null if the request that the share belongs to has ended.
 Sequence* Engine::find_running(const Batch::Share& share) {
-  const auto found = sequences_.find(share.sequence);
-  const bool runs = found != sequences_.end() && found->second.job && found->second.job->ticket == share.ticket;
-  return runs ? &found->second : nullptr;
+  return jobs_in(sequences_)(share) != nullptr ? &find(share.sequence) : nullptr;
 }
 
 // Needs every token that was sampled before this batch.
@@ -203,7 +210,7 @@ void Engine::steer(Batch& batch) {
     Sequence* sequence = find_running(share);
     if (sequence == nullptr || share.outputs.empty() || !share.outputs.back().sampled) continue;
     Job& job = *sequence->job;
-    if (!is_steered(job.request)) continue;
+    if (!is_steered(job.request) || (!traits_.takes_more_samplers && samples_on_host(job.request))) continue;
     const std::span drafted(next - std::ssize(share.drafts), next);
     backends::Output& output = *std::prev(next, 1 + std::ssize(drafted));
     if (job.request.mask) output.mask = job.request.mask(sequence->tokens);
@@ -212,7 +219,10 @@ void Engine::steer(Batch& batch) {
     batch.draft_steering.steer(job.request, job.adjuster, sequence->tokens, sequence->prompt_length, share.drafts,
                                drafted);
   }
-  if (std::exchange(batch.step.sample_later, false)) program_.sample(batch.step.outputs);
+  if (!std::exchange(batch.step.sample_later, false)) return;
+  std::vector<backends::MoreSamplers> more;
+  if (traits_.takes_more_samplers) more = attach_more_samplers(batch, jobs_in(sequences_));
+  program_.sample(batch.step.outputs);
 }
 
 // Drafts follow the last token, so the pipeline runs dry for them. It stays full while none would pay.
@@ -233,6 +243,12 @@ bool Engine::submit_next() {
   last_generated_ = batch.step.generated;
   batch.step.sample_later = batch.steered && traits_.samples_later;
   if (batch.steered && !batch.step.sample_later) steer(batch);
+  std::vector<backends::MoreSamplers> more;
+  if (traits_.takes_more_samplers) {
+    more = attach_more_samplers(batch, jobs_in(sequences_));
+  } else {
+    leave_shaping_to_host(batch, jobs_in(sequences_));
+  }
   program_.submit(batch.step);
   if (batch.step.sample_later && in_flight_.empty()) steer(batch);
   for (const Batch::Share& share : batch.shares) share_pages(find(share.sequence), false);
@@ -269,8 +285,12 @@ std::optional<Finish> Engine::take_output(SequenceId id, const Batch::Output& ou
   if (job.request.want_logits) event.logits = row_of(result_.logits, index, outputs);
   if (job.request.want_hidden) event.hidden = row_of(result_.hidden, index, outputs);
   backends::Sampled sampled{result_.tokens[index], result_.logprobs[index]};
-  if (sampled.token != backends::kNoToken && output.sampled && samples_on_host(job.request)) {
-    sampled = host_sampler_->sample(sequence, row_of(result_.logits, index, outputs), sampled);
+  if (sampled.token != backends::kNoToken && output.sampled && is_shaped(job.request)) {
+    if (traits_.takes_more_samplers) {
+      learn_surprise(job.request.shaping, result_.drawn_probabilities[index], job.surprise_limit);
+    } else {
+      sampled = host_sampler_->sample(sequence, row_of(result_.logits, index, outputs), sampled);
+    }
   }
   if (sampled.token == backends::kNoToken) return Finish::kFailed;
   if (output.reported) events_.push_back(event);

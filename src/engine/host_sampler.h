@@ -2,14 +2,13 @@
 
 #include <optional>
 #include <span>
-#include <vector>
 
 #include "backends/common/sampler.h"
 #include "engine/sequence.h"
 
 namespace ridge::engine {
 
-// The whole chain of docs/sampling.md, for requests whose Shaping is on. It keeps scratch memory.
+// Samples a shaped request from its logits, for a program that does not take MoreSamplers. It keeps scratch memory.
 class HostSampler {
  public:
   struct Draws {
@@ -25,29 +24,10 @@ class HostSampler {
              std::optional<float>& surprise_limit);
 
  private:
-  struct Candidate {
-    Token token;
-    float logit;
-    float weight;  // exp((logit - the largest) / temperature)
-  };
+  Token pick_for(std::span<const float> logits, backends::Output output, const Shaping& shaping, float xtc_draw,
+                 std::optional<float>& surprise_limit);
 
-  std::span<const float> steered(std::span<const float> logits, std::span<const uint32_t> mask,
-                                 std::span<const backends::Adjustment> adjustments);
-  void gather(std::span<const float> logits, float floor);
-  void gather_largest(std::span<const float> logits, int count, float floor);
-  double weigh(float temperature);
-  template <class Rank>
-  void keep_mass(double mass, Rank rank);
-  void keep_typical(float mass);
-  void exclude_top(float threshold);
-  const Candidate& draw(float temperature, float draw, double& total);
-  Token mirostat(std::span<const float> logits, float largest, float temperature, const Shaping& shaping, float draw,
-                 float& limit);
-
-  std::vector<float> steered_;
-  std::vector<float> peaks_;           // of each run of logits
-  std::vector<Candidate> candidates_;  // in id order
-  std::vector<std::pair<float, float>> ranked_;
+  backends::Sampler sampler_;
 };
 
 }  // namespace ridge::engine

@@ -265,10 +265,6 @@ class Planner {
     step.want_logits |= request.want_logits;
     step.want_hidden |= request.want_hidden;
     if (!wanted.sampled) return;
-    if (samples_on_host(request)) {
-      step.want_logits = batch_.awaited = true;
-      return;
-    }
     output.sampling = request.sampling;
     output.draw = draw_for(request.seed, wanted.position);
     batch_.steered |= is_steered(request);

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "engine/dry.h"
+#include "engine/shaping.h"
 
 namespace ridge::engine {
 namespace {
@@ -41,17 +42,11 @@ void check_shaping(const Shaping& shaping) {
 
 }  // namespace
 
-bool samples_on_host(const Request& request) {
-  const Shaping& shaping = request.shaping;
-  // These two never remove the likeliest token.
-  if (request.sampling.temperature > 0 && (shaping.mirostat != 0 || shaping.top_n_sigma > 0)) return true;
-  return shaping.mirostat == 0 &&
-         (shaping.typical_p < 1 || (shaping.xtc_probability > 0 && shaping.xtc_threshold <= 0.5F));
-}
+bool samples_on_host(const Request& request) { return is_shaped(request); }
 
 bool is_steered(const Request& request) {
-  return (request.mask || penalises(request) || uses_dry(request) || !request.biases.empty()) &&
-         !samples_on_host(request);
+  return request.mask || penalises(request) || uses_dry(request) || !request.biases.empty() ||
+         (request.shaping.mirostat != 0 && is_shaped(request));
 }
 
 void check_steering(const Request& request, int vocabulary) {

@@ -5,8 +5,10 @@
 
 #include <cmath>
 
+#include "backends/reference/operations.h"
 #include "engine/dry.h"
 #include "engine/sampler_settings.h"
+#include "engine/shaping.h"
 #include "rig.h"
 #include "support/files.h"
 #include "text/tokenizer/tokenizer.h"
@@ -19,7 +21,7 @@ std::vector<float> logits_of(std::vector<float> probabilities) {
   return probabilities;
 }
 
-// How often each token is picked, over evenly spread draws.
+// How often each token is picked, over evenly spread draws. The reference must pick the same.
 std::vector<double> shares_of(const std::vector<float>& logits, const Shaping& shaping,
                               const backends::Sampling& sampling = {1}, std::optional<float> limit = {}) {
   constexpr int kDraws = 2000;
@@ -28,7 +30,11 @@ std::vector<double> shares_of(const std::vector<float>& logits, const Shaping& s
   for (int draw = 0; draw < kDraws; ++draw) {
     std::optional<float> own = limit;
     const HostSampler::Draws draws{(static_cast<float>(draw) + 0.5F) / kDraws, 0.5F};
-    shares.at(sampler.pick(logits, sampling, shaping, draws, own)) += 1.0 / kDraws;
+    const backends::MoreSamplers more = more_samplers(shaping, draws.xtc, limit);
+    const Token token = sampler.pick(logits, sampling, shaping, draws, own);
+    EXPECT_EQ(token,
+              backends::reference::sample(logits, {.sampling = sampling, .draw = draws.token, .more = &more}).token);
+    shares.at(token) += 1.0 / kDraws;
   }
   return shares;
 }
@@ -90,19 +96,6 @@ TEST(HostSampler, Mirostat1KeepsAsManyTokensAsZipfsLawGives) {
   std::optional<float> limit;
   EXPECT_EQ(HostSampler().pick(logits, {1}, shaping, {0.99F}, limit), 2);
   EXPECT_NEAR(*limit, 3.2 - 0.1 * (std::log2(49 / 4.0) - 1.6), 1e-5);
-}
-
-RC_GTEST_PROP(HostSampler, AgreesWithTheBackendsOnTheCommonFilters, (uint32_t seed)) {
-  std::mt19937 random(seed);
-  std::vector<float> logits(within(1, 3000));
-  for (float& logit : logits) logit = random() % 9 == 0 ? -INFINITY : static_cast<float>(random() % 200) / 8;
-  const backends::Output output{.sampling = {static_cast<float>(within(0, 3)) / 2, within(0, 1) * within(1, 60),
-                                             std::min(1.0F, 0.0731F * static_cast<float>(within(1, 20))),
-                                             0.07F * static_cast<float>(within(0, 2))},
-                                .draw = draw_for(seed, 0)};
-  std::optional<float> limit;
-  RC_ASSERT(HostSampler().pick(logits, output.sampling, {}, {output.draw}, limit) ==
-            backends::Sampler().sample(logits, output).token);
 }
 
 TEST(Dry, PenalisesTheTokenThatWouldExtendARepetition) {

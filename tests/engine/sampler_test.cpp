@@ -6,6 +6,7 @@
 #include <cmath>
 #include <random>
 
+#include "backends/common/more_samplers.h"
 #include "backends/reference/operations.h"
 
 namespace ridge::backends {
@@ -64,6 +65,27 @@ RC_GTEST_PROP(Sampler, AgreesWithTheReference, (uint32_t seed, bool masked, bool
   const Sampled expected = reference::sample(logits, output);
   RC_ASSERT(actual.token == expected.token);
   RC_ASSERT(std::abs(actual.logprob - expected.logprob) < 2e-5F);
+}
+
+// The logits are multiples of 1/8, so no cut falls within rounding of one, and ties abound.
+RC_GTEST_PROP(Sampler, AgreesWithTheReferenceOnMoreSamplers, (uint32_t seed)) {
+  std::mt19937 random(seed);
+  std::vector<float> logits(1 + random() % (random() % 10 == 0 ? 40'000 : 600));
+  std::normal_distribution<float> normal(0, *rc::gen::element(8.0F, 30.0F, 300.0F));
+  for (float& logit : logits) logit = random() % 9 == 0 ? -INFINITY : std::round(normal(random)) / 8;
+  const MoreSamplers more{.top_n_sigma = *rc::gen::element(0.0F, 0.73F, 3.1F),
+                          .typical_p = *rc::gen::element(1.0F, 0.0F, 0.2137F, 0.951F),
+                          .xtc_threshold = *rc::gen::element(1.0F, 0.0F, 0.0731F),
+                          .mirostat = *rc::gen::element(0, 0, 1, 2),
+                          .surprise_limit = *rc::gen::element(-1.0F, 3.3F, 11.7F)};
+  const Output output{.sampling = {*rc::gen::element(0.0F, 0.3F, 1.0F), *rc::gen::element(0, 1, 40, 2000),
+                                   *rc::gen::element(1.0F, 0.951F, 0.3137F), *rc::gen::element(0.0F, 0.05F)},
+                      .draw = static_cast<float>(random() >> 8) * 0x1p-24F,
+                      .more = &more};
+  const Sampled actual = Sampler().sample(logits, output);
+  const Sampled expected = reference::sample(logits, output);
+  RC_ASSERT(actual.token == expected.token);
+  RC_ASSERT(std::abs(actual.drawn_probability / expected.drawn_probability - 1) < 1e-4F);
 }
 
 }  // namespace

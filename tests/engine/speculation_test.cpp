@@ -247,9 +247,10 @@ std::vector<Request> steered_requests(const models::Model& model) {
     std::ranges::fill(words, 0x49249249U << sum % 3);
     return std::span<const uint32_t>(words);
   };
-  Request on_host = steered;
-  on_host.shaping = {.mirostat = 2};
-  return {{.prompt = plain.prompt, .max_tokens = plain.max_tokens}, steered, on_host};
+  Request mirostat = steered, filtered = steered;
+  mirostat.shaping = {.mirostat = 2, .mirostat_tau = 3, .mirostat_eta = 1};
+  filtered.shaping = {.top_n_sigma = 3, .typical_p = 0.7F, .xtc_probability = 0.5F, .xtc_threshold = 0.02F};
+  return {{.prompt = plain.prompt, .max_tokens = plain.max_tokens}, steered, mirostat, filtered};
 }
 
 TEST(Speculation, ChangesNoBitOfAReplyOnAnyDevice) {

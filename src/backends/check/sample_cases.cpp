@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <optional>
 
 #include "backends/check/cases.h"
 #include "backends/check/trial.h"
+#include "backends/common/more_samplers.h"
 #include "base/arithmetic.h"
 #include "base/error.h"
 
@@ -31,6 +33,7 @@ struct SampleCase {
   int vocabulary = 1003;
   int outputs = 24;
   bool adjusted = false;
+  std::optional<MoreSamplers> more;  // of two outputs in three, with Mirostat's second following its first
 };
 
 void append_sampler(graph::Graph& graph, graph::ValueId rows) {
@@ -116,6 +119,15 @@ void expect_samples(Trial& trial, std::string_view what, StepResult actual, Step
   }
   trial.expect_near(fmt::format("log-probabilities of {}", what), 1, actual.logprobs, expected.logprobs,
                     std::vector<float>(expected.logprobs.size(), 3e-4F));
+  if (expected.drawn_probabilities.empty() && actual.drawn_probabilities.empty()) return;
+  trial.expect_near_rms(fmt::format("drawn probabilities of {}", what), 1, actual.drawn_probabilities,
+                        expected.drawn_probabilities, 1e-3F);
+}
+
+std::vector<MoreSamplers> make_more(const SampleCase& spec) {
+  std::vector<MoreSamplers> all(spec.outputs, spec.more.value_or(MoreSamplers{}));
+  for (int row = 0; row < spec.outputs; ++row) all[row].follows = all[row].mirostat != 0 && row % 3 == 1;
+  return all;
 }
 
 void check_sample(Trial& trial, const SampleCase& spec) {
@@ -124,16 +136,51 @@ void check_sample(Trial& trial, const SampleCase& spec) {
   Step step = row_step(spec.outputs, {});
   std::vector<std::vector<uint32_t>> masks(spec.outputs);
   std::vector<std::vector<Adjustment>> adjustments(spec.outputs);
+  const std::vector<MoreSamplers> more = make_more(spec);
   for (int row = 0; row < spec.outputs; ++row) {
     const std::vector<float> logits = make_logits(trial.random, spec, row);
     step.carry.insert(step.carry.end(), logits.begin(), logits.end());
     masks[row] = make_mask(trial.random, spec, row);
     if (spec.adjusted) adjustments[row] = make_adjustments(trial.random, logits, row);
-    step.outputs.push_back({row, row % 8 == 7 ? Sampling{} : spec.sampling, 0, masks[row], adjustments[row]});
+    step.outputs.push_back({row, row % 8 == 7 ? Sampling{} : spec.sampling, 0, masks[row], adjustments[row],
+                            spec.more && row % 3 != 2 ? &more[row] : nullptr});
   }
   const auto reference = trial.reference.load(graph, {.max_rows = spec.outputs, .max_outputs = spec.outputs});
   if (spec.sampling.temperature > 0) settle_draws(trial, *reference, step);
   expect_samples(trial, "the step", run_once(trial.tested, graph, step), run_step(*reference, step));
+}
+
+// Logits so alike that a filter keeps thousands, as those of random weights are. No draw is then clear of a boundary,
+// so the token must lie between those of two nearby draws, and its probability must imply the reference's total.
+void check_flat(Trial& trial, const SampleCase& spec) {
+  constexpr float kNudge = 3e-4F;
+  graph::Graph graph;
+  append_sampler(graph, append(graph, graph::Receive{}, {}, {spec.vocabulary}));
+  const std::vector<float> logits = trial.random.normals(spec.vocabulary * spec.outputs, 1);
+  const MoreSamplers more = spec.more.value_or(MoreSamplers{});
+  Step step = row_step(spec.outputs, logits);
+  for (int row = 0; row < spec.outputs; ++row) {
+    step.outputs.push_back(
+        {.row = row, .sampling = spec.sampling, .draw = trial.random.uniform(0.01F, 0.99F), .more = &more});
+  }
+  const StepResult actual = run_once(trial.tested, graph, step);
+  for (Output& output : step.outputs) output.draw -= kNudge;
+  const StepResult before = run_once(trial.reference, graph, step);
+  for (Output& output : step.outputs) output.draw += 2 * kNudge;
+  const StepResult after = run_once(trial.reference, graph, step);
+  std::vector<int32_t> nearest;
+  std::vector<float> totals, expected_totals;
+  for (int row = 0; row < spec.outputs; ++row) {
+    const auto total_of = [&](const StepResult& result) {
+      const float logit = logits.at(size_t{1} * row * spec.vocabulary + result.tokens.at(row));
+      return std::exp(logit / spec.sampling.temperature) / result.drawn_probabilities.at(row);
+    };
+    nearest.push_back(std::clamp(actual.tokens.at(row), before.tokens[row], after.tokens[row]));
+    totals.push_back(total_of(actual));
+    expected_totals.push_back(total_of(before));
+  }
+  trial.expect_tokens("the step", actual.tokens, nearest);
+  trial.expect_near_rms("the mass that is left", 1, totals, expected_totals, kNudge);
 }
 
 // A token's row of the table is the next logits. Each step takes its tokens from the one still in flight. With
@@ -168,10 +215,58 @@ void check_feedback(Trial& trial, int sequences, bool masked) {
   expect_samples(trial, "the last step", tested->collect(), expected.back());
 }
 
+constexpr Sampling kEveryFilter{0.8F, 40, 0.9F, 0.05F};
+
+// A GPU gives an output of 1,003 logits one block, and one of 4,400 or more several.
+void add_shaped_cases(std::vector<Case>& cases, Size size) {
+  constexpr Sampling kNoTopK{0.8F, 0, 0.9F, 0.05F};
+  constexpr MoreSamplers kAll{.top_n_sigma = 3, .typical_p = 0.8F, .xtc_threshold = 0.03F};
+  const auto mirostat = [](int version, float limit) {
+    return MoreSamplers{.mirostat = version, .mirostat_tau = 3, .mirostat_eta = 0.6F, .surprise_limit = limit};
+  };
+  const auto add = [&cases](SampleCase spec, const MoreSamplers& more, int outputs, int vocabulary,
+                            void (*check)(Trial&, const SampleCase&) = check_sample, std::string_view prefix = "") {
+    spec.outputs = outputs;
+    spec.vocabulary = vocabulary;
+    spec.more = more;
+    cases.push_back({fmt::format("{}sample/shaped/{}/{}-of-{}", prefix, spec.name, outputs, vocabulary),
+                     [spec, check](Trial& trial) { check(trial, spec); }});
+  };
+  add({"top-n-sigma", {3}, Logits::kOffset, Mask::kHalf}, {.top_n_sigma = 1.5F}, 5, 1003);
+  add({"typical", {2}}, {.typical_p = 0.4F}, 5, 1003);
+  add({"typical-ties", {2, 200}, Logits::kTied}, {.typical_p = 0.6F}, 3, 1003);
+  add({"typical-greedy", {}, Logits::kTied}, {.typical_p = 0.1F}, 3, 1003);
+  add({"xtc", {1, 0, 1, 0.02F}}, {.xtc_threshold = 0.02F}, 5, 1003);
+  add({"all-narrow-mask", kEveryFilter, Logits::kOrdinary, Mask::kFew}, kAll, 8, 1003);
+  add({"mirostat-1-few", {1.5F}, Logits::kOrdinary, Mask::kFew}, mirostat(1, 6), 8, 7);
+  add({"mirostat-1-ties", {1}, Logits::kTied}, mirostat(1, 9), 2, 1003);
+  add({"mirostat-2-nan", {1}, Logits::kBroken}, mirostat(2, 6), 5, 1003);
+  add({.name = "all-adjusted", .sampling = kEveryFilter, .mask = Mask::kHalf, .adjusted = true}, kAll, 3, 4400);
+  add({.name = "all-without-top-k", .sampling = kNoTopK, .mask = Mask::kHalf, .adjusted = true}, kAll, 3, 4400);
+  add({"mirostat-1", {0.7F}, Logits::kOffset}, mirostat(1, 10), 2, 4400);
+  add({"mirostat-2", {0.7F}, Logits::kOffset, Mask::kHalf}, mirostat(2, 8), 2, 4400);
+
+  const std::vector<std::pair<SampleCase, MoreSamplers>> flat{{{"flat-top-p", {0.8F, 0, 0.5F, 0.001F}}, {}},
+                                                              {{"flat-all", {0.8F, 3000, 0.9F, 0.05F}}, kAll},
+                                                              {{"flat-mirostat-1", {1}}, mirostat(1, 13)}};
+  for (const auto& [spec, more] : flat) add(spec, more, 1, 17'001, check_flat);
+  if (size != Size::kLarge) return;
+  for (const int outputs : {1, 7, 70}) {
+    const int vocabulary = outputs == 70 ? 32'003 : 152'064;
+    const auto add_large = [&](const SampleCase& spec, const MoreSamplers& more, decltype(&check_flat) check) {
+      add(spec, more, outputs, vocabulary, check, "large/");
+    };
+    add_large({"flat-typical", kNoTopK}, {.typical_p = 0.9F}, check_flat);
+    add_large({"flat-top-n-sigma", kNoTopK}, {.top_n_sigma = 4}, check_flat);
+    add_large({"flat-mirostat-2", {1}}, mirostat(2, 16), check_flat);
+    add_large({.name = "all", .sampling = kEveryFilter, .mask = Mask::kHalf, .adjusted = true}, kAll, check_sample);
+    add_large({"mirostat-1", {1.5F}}, mirostat(1, 12), check_sample);
+  }
+}
+
 }  // namespace
 
 void add_sample_cases(std::vector<Case>& cases, Size size) {
-  constexpr Sampling kEveryFilter{0.8F, 40, 0.9F, 0.05F};
   const auto add = [&cases](const SampleCase& spec, std::string_view prefix = "") {
     cases.push_back({fmt::format("{}sample/{}/{}x{}", prefix, spec.name, spec.outputs, spec.vocabulary),
                      [spec](Trial& trial) { check_sample(trial, spec); }});
@@ -205,6 +300,7 @@ void add_sample_cases(std::vector<Case>& cases, Size size) {
   cases.push_back({"sample/feedback/masks", [](Trial& trial) { check_feedback(trial, 3, true); }});
   add({.name = "greedy-adjusted", .adjusted = true});
   add({.name = "every-filter-adjusted", .sampling = kEveryFilter, .mask = Mask::kHalf, .adjusted = true});
+  add_shaped_cases(cases, size);
   if (size != Size::kLarge) return;
   add({"temperature", {0.7F}, Logits::kOrdinary, Mask::kHalf, 128'256, 9}, "large/");
   add({"every-filter", kEveryFilter, Logits::kOrdinary, Mask::kHalf, 262'147, 9}, "large/");

@@ -1,108 +1,31 @@
 #include "backends/common/sampler.h"
 
 #include <algorithm>
-#include <array>
-#include <bit>
+#include <cfloat>
 #include <cmath>
 #include <cstring>
-#include <limits>
+#include <numbers>
+
+#include "backends/common/lanes.h"
+#include "backends/common/more_samplers.h"
+#include "base/arithmetic.h"
 
 namespace ridge::backends {
 namespace {
 
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
-
-// Four lanes are what every x86-64 and Arm processor has, so this file needs no dispatch.
-constexpr size_t kLanes = 4;
-using Floats = float __attribute__((vector_size(kLanes * sizeof(float))));
-using Ints = int32_t __attribute__((vector_size(kLanes * sizeof(int32_t))));
-
-// Calls visit(index, lanes) over all the values. Lanes past the end hold -infinity.
-template <class Visit>
-void for_each_vector(std::span<const float> values, Visit visit) {
-  size_t index = 0;
-  for (Floats lanes; index + kLanes <= values.size(); index += kLanes) {
-    std::memcpy(&lanes, &values[index], sizeof(lanes));
-    visit(index, lanes);
-  }
-  if (index == values.size()) return;
-  Floats tail = Floats{} - kInfinity;
-  std::memcpy(&tail, &values[index], (values.size() - index) * sizeof(float));
-  visit(index, tail);
-}
+using lanes::Floats4;
 
 // NaN if any value is.
 float largest_of(std::span<const float> values) {
-  Floats largest = Floats{} - kInfinity;
-  Ints ordered = Ints{} - 1;
-  for_each_vector(values, [&](size_t, Floats lanes) {
-    largest = lanes > largest ? lanes : largest;
-    ordered &= lanes <= kInfinity;
-  });
-  if ((ordered[0] & ordered[1] & ordered[2] & ordered[3]) == 0) return std::numeric_limits<float>::quiet_NaN();
-  return std::max({largest[0], largest[1], largest[2], largest[3]});
-}
-
-// For x <= 0, to a few units in the last place. Results below 1e-30 become 0, which keeps subnormals out of the sums.
-inline Floats exp_lanes(Floats x) {
-  constexpr float kLeast = -69;
-  constexpr float kRounder = 0x1.8p23F;  // adding it leaves the nearest integer in the low bits
-  constexpr float kLn2High = 0x1.62e4p-1F;
-  constexpr float kLn2Low = 0x1.7f7d1cp-20F;
-  const Ints in_range = x >= kLeast;
-  x = in_range ? x : Floats{};
-  const Floats rounded = x * 0x1.715476p0F + kRounder;
-  const Floats exponent = rounded - kRounder;
-  const Floats r = x - exponent * kLn2High - exponent * kLn2Low;
-  const Floats r2 = r * r;
-  const Floats series =
-      (1 + r) + r2 * ((1.0F / 2 + r * (1.0F / 6)) + r2 * (1.0F / 24 + r * (1.0F / 120) + r2 * (1.0F / 720)));
-  return series * std::bit_cast<Floats>((((std::bit_cast<Ints>(rounded) + 127) & 0xff) << 23) & in_range);
-}
-
-// Sums exp((logit - largest) * scale), and gives each vector of terms to `store`.
-template <class Store>
-double sum_of_exps(std::span<const float> logits, float largest, float scale, Store store) {
-  constexpr size_t kRun = 64;  // terms summed in f32 before they join the double
-  double total = 0;
-  for (size_t start = 0; start < logits.size(); start += kRun) {
-    Floats sum{};
-    for_each_vector(logits.subspan(start, std::min(kRun, logits.size() - start)), [&](size_t index, Floats lanes) {
-      const Floats terms = exp_lanes((lanes - largest) * scale);
-      store(start + index, terms);
-      sum += terms;
+  Floats4 largest = Floats4{} - lanes::kInfinity;
+  lanes::Ints<Floats4> unordered{};
+  lanes::for_each_run(values, [&](size_t /*first*/, const float* run) {
+    lanes::for_each_vector<Floats4>(run, [&](size_t /*index*/, Floats4 each) {
+      largest = lanes::kLarger(each, largest);
+      unordered |= ~(each <= lanes::kInfinity);
     });
-    total += (double{sum[0]} + sum[1]) + (double{sum[2]} + sum[3]);
-  }
-  return total;
-}
-
-double log_sum_exp(std::span<const float> logits, float largest) {
-  return largest + std::log(sum_of_exps(logits, largest, 1, [](size_t, Floats) {}));
-}
-
-// At most the `count`th largest logit: that many runs of them each have one that is as large.
-float floor_of_largest(std::span<const float> logits, int count, std::vector<float>& peaks) {
-  constexpr size_t kRun = 64;
-  peaks.clear();
-  for (; logits.size() >= kRun; logits = logits.subspan(kRun)) peaks.push_back(largest_of(logits.first(kRun)));
-  std::ranges::nth_element(peaks, peaks.begin() + count - 1, std::greater<>());
-  return peaks[count - 1];
-}
-
-double fill_weights(std::span<const float> logits, float largest, float scale, std::vector<float>& weights) {
-  if (weights.size() < logits.size() + kLanes) weights.resize(logits.size() + kLanes);
-  return sum_of_exps(logits, largest, scale,
-                     [&](size_t index, Floats terms) { std::memcpy(&weights[index], &terms, sizeof(terms)); });
-}
-
-}  // namespace
-
-double log_sum_exp(std::span<const float> logits) { return log_sum_exp(logits, largest_of(logits)); }
-
-double log_sum_exp_below(std::span<const float> logits, float largest, float temperature) {
-  const float scale = std::min(1 / temperature, std::numeric_limits<float>::max());
-  return std::log(sum_of_exps(logits, largest, scale, [](size_t, Floats) {}));
+  });
+  return lanes::bits_of(unordered) != 0 ? NAN : lanes::fold(largest, lanes::kLarger);
 }
 
 void steer_logits(std::span<const float> logits, const Output& output, std::vector<float>& steered) {
@@ -111,98 +34,126 @@ void steer_logits(std::span<const float> logits, const Output& output, std::vect
     const float biased = logits[token] + bias;
     steered[token] = (biased > 0 ? biased / repeat : biased * repeat) - penalty;
   }
-  for (size_t id = 0; id < logits.size() && !output.mask.empty(); ++id) {
-    steered[id] = (output.mask[id / 32] >> (id % 32) & 1U) != 0 ? steered[id] : -kInfinity;
+  if (output.mask.empty()) return;
+  using Bits = lanes::Ints<Floats4>;
+  steered.resize(round_up(logits.size(), size_t{32}));
+  for (size_t first = 0; first < steered.size(); first += 32) {
+    const Bits word = Bits{} + static_cast<int32_t>(output.mask[first / 32]);
+#pragma GCC unroll 8
+    for (int lane = 0; lane < 32; lane += 4) {
+      Floats4 values;
+      std::memcpy(&values, &steered[first + lane], sizeof values);
+      values = (word & (Bits{1, 2, 4, 8} << lane)) == 0 ? Floats4{} - lanes::kInfinity : values;
+      std::memcpy(&steered[first + lane], &values, sizeof values);
+    }
   }
+  steered.resize(logits.size());
+}
+
+// The top-k that Mirostat 1 expects to surprise by `limit`, if the likeliest logits follow Zipf's law.
+int zipf_count(std::span<const float> likeliest, float temperature, double limit, double vocabulary) {
+  double products = 0, squares = 0;
+  for (size_t rank = 1; rank < std::min<size_t>(likeliest.size(), kMirostatSamples); ++rank) {
+    const double step = std::log1p(1 / static_cast<double>(rank));
+    products += step * (likeliest[rank - 1] - likeliest[rank]) / temperature;
+    squares += step * step;
+  }
+  const double exponent = products / squares, excess = exponent - 1;
+  const double count = std::pow(excess * std::exp2(limit) / (1 - std::pow(vocabulary, -excess)), 1 / exponent);
+  return count >= 1 ? static_cast<int>(std::min(count, vocabulary)) : 1;
+}
+
+bool follows(const Output& output) { return output.more != nullptr && output.more->follows; }
+
+}  // namespace
+
+double log_sum_exp(std::span<const float> logits) {
+  const float largest = largest_of(logits);
+  if (!std::isfinite(largest)) return NAN;
+  double total = 0;
+  lanes::for_each_run(logits, [&](size_t /*first*/, const float* run) {
+    Floats4 sum{};
+    lanes::for_each_vector<Floats4>(
+        run, [&](size_t /*index*/, Floats4 each) { sum += lanes::exp(each - largest, ~lanes::Ints<Floats4>{}); });
+    total += (double{sum[0]} + sum[1]) + (double{sum[2]} + sum[3]);
+  });
+  return largest + std::log(total);
 }
 
 Sampled Sampler::sample(std::span<const float> logits, const Output& output) {
-  const float largest = largest_of(logits);
-  if (!std::isfinite(largest)) return {};
-  std::span<const float> allowed = logits;
-  float best = largest;
-  if (!output.mask.empty() || !output.adjustments.empty()) {
-    steer_logits(logits, output, masked_);
-    allowed = masked_;
-    best = largest_of(allowed);
-    if (!std::isfinite(best)) return {};
-  }
-  const auto token = output.sampling.temperature == 0
-                         ? static_cast<int32_t>(std::ranges::find(allowed, best) - allowed.begin())
-                         : draw_token(allowed, best, output);
-  return {token, static_cast<float>(logits[token] - log_sum_exp(logits, largest))};
+  return sample(logits, output, log_sum_exp(logits), {});
 }
 
-int32_t Sampler::draw_token(std::span<const float> logits, float largest, const Output& output) {
-  const Sampling& sampling = output.sampling;
-  filtered_ = false;
-  constexpr int kLogitsPerKept = 128;  // from which a first, rough cut pays
-  if (sampling.top_k > 0 && sampling.top_k < std::ssize(logits) / kLogitsPerKept) {
-    const float floor = floor_of_largest(logits, sampling.top_k, weights_);
-    logits = keep(logits, std::max(floor, std::numeric_limits<float>::lowest()));
+Sampled Sampler::sample(std::span<const float> logits, const Output& output, double log_total,
+                        std::span<const float> peaks) {
+  if (!std::isfinite(log_total)) return {};
+  if (output.mask.empty() && output.adjustments.empty()) {
+    candidates_.reset(logits, peaks);
+  } else {
+    steer_logits(logits, output, steered_);
+    candidates_.reset(steered_);
   }
-  if (sampling.top_k > 0 && sampling.top_k < std::ssize(logits)) {
-    logits = keep(logits, threshold(logits, largest, sampling.top_k, [](size_t) { return 1.0F; }));
-  }
-  if (sampling.top_p < 1) {
-    const double mass = sampling.top_p * fill_weights(logits, largest, 1, weights_);
-    logits = keep(logits, threshold(logits, largest, mass, [&](size_t index) { return weights_[index]; }));
-  }
-  if (sampling.min_p > 0) logits = keep(logits, largest + std::log(sampling.min_p));
+  if (!std::isfinite(candidates_.top())) return {};
 
-  const float scale = std::min(1 / sampling.temperature, std::numeric_limits<float>::max());
-  const double target = output.draw * fill_weights(logits, largest, scale, weights_);
-  double sum = 0;
-  size_t chosen = 0;
-  for (size_t index = 0; index < logits.size() && sum <= target; ++index) {
-    if (weights_[index] > 0) chosen = index;
-    sum += weights_[index];
+  const MoreSamplers more = output.more != nullptr ? *output.more : MoreSamplers{};
+  const float temperature = output.sampling.temperature;
+  if (more.mirostat != 0) {
+    if (temperature > 0) filter_by_mirostat(more, temperature, logits.size());
+  } else if (temperature > 0 || output.more != nullptr) {
+    filter(output.sampling, more);
   }
-  return filtered_ ? kept_ids_[chosen] : static_cast<int32_t>(chosen);
+  const auto [token, probability] =
+      temperature > 0 ? candidates_.draw(temperature, output.draw) : std::pair(candidates_.likeliest(), 1.0F);
+  return {token, static_cast<float>(logits[token] - log_total), probability};
 }
 
-// The logit at which the weights, summed from the largest logit down, first reach `target`. A histogram finds the bin
-// that holds it, and only that bin is sorted.
-template <class WeightOf>
-float Sampler::threshold(std::span<const float> logits, float largest, double target, WeightOf weight_of) {
-  constexpr int kBins = 2048;
-  constexpr float kBinsPerUnit = 32;
-  const auto bin_of = [&](float logit) {
-    return static_cast<int>(std::min<float>(kBins - 1, (largest - logit) * kBinsPerUnit));
-  };
-  std::array<double, kBins> histogram{};
-  for (size_t index = 0; index < logits.size(); ++index) histogram[bin_of(logits[index])] += weight_of(index);
-  int bin = 0;
-  double sum = 0;
-  while (bin < kBins - 1 && sum + histogram[bin] < target) sum += histogram[bin++];
-
-  boundary_.clear();
-  for (size_t index = 0; index < logits.size(); ++index) {
-    if (bin_of(logits[index]) == bin && logits[index] > -kInfinity)
-      boundary_.emplace_back(logits[index], weight_of(index));
-  }
-  std::ranges::sort(boundary_, std::greater<>());
-  for (const auto& [logit, weight] : boundary_) {
-    sum += weight;
-    if (sum >= target) return logit;
-  }
-  return boundary_.empty() ? std::numeric_limits<float>::lowest() : boundary_.back().first;
+void Sampler::filter(const Sampling& sampling, const MoreSamplers& more) {
+  // Top-n-sigma measures every logit. Its cut and that of top-k can then come in either order.
+  const float reach = more.top_n_sigma > 0 ? more.top_n_sigma * candidates_.standard_deviation() : lanes::kInfinity;
+  if (sampling.top_k > 0) candidates_.keep_likeliest(sampling.top_k);
+  candidates_.keep_from(candidates_.top() - reach);
+  if (more.typical_p < 1) candidates_.keep_typical(more.typical_p);
+  if (sampling.top_p < 1) candidates_.keep_mass(sampling.top_p);
+  if (sampling.min_p > 0) candidates_.keep_from(candidates_.top() + std::log(sampling.min_p));
+  if (more.xtc_threshold <= 0.5F) candidates_.drop_top_choices(more.xtc_threshold);
 }
 
-// Narrows the candidates, in place after the first time, and keeps them in id order.
-std::span<const float> Sampler::keep(std::span<const float> logits, float threshold) {
-  if (kept_logits_.size() < logits.size()) {
-    kept_logits_.resize(logits.size());
-    kept_ids_.resize(logits.size());
+void Sampler::filter_by_mirostat(const MoreSamplers& more, float temperature, size_t vocabulary) {
+  if (more.mirostat == 2) {
+    const double log_total = std::log(candidates_.total(temperature));
+    const double floor = candidates_.top() + temperature * (log_total - more.surprise_limit * std::numbers::ln2);
+    return candidates_.keep_from(static_cast<float>(std::clamp<double>(floor, -FLT_MAX, FLT_MAX)));
   }
-  size_t count = 0;
-  for (size_t index = 0; index < logits.size(); ++index) {
-    if (logits[index] < threshold) continue;
-    kept_logits_[count] = logits[index];
-    kept_ids_[count++] = filtered_ ? kept_ids_[index] : static_cast<int32_t>(index);
+  candidates_.keep_likeliest(kMirostatSamples);
+  const int count = zipf_count(candidates_.sorted(), temperature, more.surprise_limit, static_cast<double>(vocabulary));
+  if (count > kMirostatSamples) candidates_.restore();
+  candidates_.keep_likeliest(count);
+}
+
+void size_samples(std::span<const Output> outputs, StepResult& result) {
+  const bool more = std::ranges::any_of(outputs, [](const Output& output) { return output.more != nullptr; });
+  result.tokens.resize(outputs.size());
+  result.logprobs.resize(outputs.size());
+  result.drawn_probabilities.resize(more ? outputs.size() : 0);
+}
+
+void sample_in_turn(std::span<const Output> outputs, size_t first, StepResult& result,
+                    const std::function<Sampled(size_t index, const Output& output)>& sample) {
+  if (follows(outputs[first])) return;
+  Output output = outputs[first];
+  MoreSamplers learnt;
+  for (size_t index = first;;) {
+    const Sampled sampled = sample(index, output);
+    result.tokens[index] = sampled.token;
+    result.logprobs[index] = sampled.logprob;
+    if (!result.drawn_probabilities.empty()) result.drawn_probabilities[index] = sampled.drawn_probability;
+    if (++index == outputs.size() || !follows(outputs[index])) return;
+    const float limit = next_surprise_limit(*output.more, sampled.drawn_probability);
+    output = outputs[index];
+    learnt = *output.more;
+    learnt.surprise_limit = limit;
+    output.more = &learnt;
   }
-  filtered_ = true;
-  return {kept_logits_.data(), count};
 }
 
 }  // namespace ridge::backends

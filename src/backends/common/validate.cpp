@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/common/more_samplers.h"
 #include "base/arithmetic.h"
 #include "base/error.h"
 
@@ -12,6 +13,24 @@ namespace {
 void check_count(std::string_view what, int64_t count, int64_t least, int64_t most) {
   if (count < least || count > most) {
     throw InputError("a step has {} {}, and this program takes {} to {}", count, what, least, most);
+  }
+}
+
+void check_more(const MoreSamplers& more) {
+  if (!(more.top_n_sigma >= 0 && more.typical_p >= 0 && more.xtc_threshold >= 0)) {
+    throw InputError("top-n-sigma, typical-p and the XTC threshold must be 0 or more, not {}, {} and {}",
+                     more.top_n_sigma, more.typical_p, more.xtc_threshold);
+  }
+  if (more.mirostat < 0 || more.mirostat > 2) throw InputError("there is no Mirostat {}", more.mirostat);
+}
+
+void check_followers(std::span<const Output> outputs) {
+  const MoreSamplers* before = nullptr;
+  for (const Output& output : outputs) {
+    if (output.more != nullptr && output.more->follows && (before == nullptr || before->mirostat == 0)) {
+      throw InputError("an output takes its surprise limit from the one before, which has no Mirostat");
+    }
+    before = output.more;
   }
 }
 
@@ -137,9 +156,11 @@ void StepValidator::check_outputs(const Step& step) const {
     if (!(output.draw >= 0 && output.draw < 1)) throw InputError("a draw of {} is outside [0, 1)", output.draw);
     check_steering(output);
   }
+  check_followers(step.outputs);
 }
 
 void StepValidator::check_steering(const Output& output) const {
+  if (output.more != nullptr) check_more(*output.more);
   if (!output.mask.empty() && std::ssize(output.mask) < ceil_div(vocabulary_, 32)) {
     throw InputError("a mask of {} words does not cover {} tokens", output.mask.size(), vocabulary_);
   }

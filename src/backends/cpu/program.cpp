@@ -105,6 +105,8 @@ class CpuProgram final : public Program, public TimedProgram {
     finished_.push_back(std::move(result_));
   }
 
+  Traits traits() const override { return {.takes_more_samplers = true}; }
+
   StepResult collect() override {
     if (finished_.empty()) throw InputError("no step is waiting to be collected");
     StepResult result = std::move(finished_.front());

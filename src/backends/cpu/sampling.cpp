@@ -3,11 +3,22 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <string_view>
 
 namespace ridge::backends::cpu {
 namespace {
 
+static_assert(kPeakLogits == Candidates::kPeakLogits);
 constexpr int64_t kPieceLogits = 4096;
+
+bool uses_avx2([[maybe_unused]] const Workers& workers) {
+#if defined(__x86_64__)
+  return workers.kernels.name != std::string_view("portable") && __builtin_cpu_supports("avx2") &&
+         __builtin_cpu_supports("fma");
+#else
+  return false;
+#endif
+}
 
 // log(sum(exp(logits))), which is not finite if they hold a NaN or +infinity, or nothing finite.
 double log_total(std::span<const LogitSummary> pieces) {
@@ -19,6 +30,14 @@ double log_total(std::span<const LogitSummary> pieces) {
 
 }  // namespace
 
+SampleNode::SampleNode(Workers& workers)
+    : workers_(workers),
+      shared_({uses_avx2(workers),
+               [&workers](int64_t count, const std::function<void(int64_t)>& task) {
+                 workers.for_each(count, [&](int64_t index, int /*thread*/) { task(index); });
+               }}),
+      of_threads_(workers.pool.size(), Sampler({uses_avx2(workers)})) {}
+
 void SampleNode::run(std::span<const Output> outputs, std::span<const float> logits, StepResult& result) {
   const auto rows = std::ssize(outputs);
   const int64_t width = std::ssize(logits) / rows;
@@ -26,46 +45,22 @@ void SampleNode::run(std::span<const Output> outputs, std::span<const float> log
   const int64_t runs = ceil_div(width, kPeakLogits);
   summaries_.resize(rows * pieces);
   peaks_.resize(rows * runs);
-  threads_.resize(workers_.pool.size());
   workers_.for_each_row(rows * pieces, std::min(width, kPieceLogits), [&](int64_t index, int /*thread*/) {
     const int64_t row = index / pieces;
     const int64_t first = index % pieces * kPieceLogits;
     summaries_[index] = workers_.kernels.summarise(&logits[row * width + first], std::min(kPieceLogits, width - first),
                                                    &peaks_[row * runs + first / kPeakLogits]);
   });
-  result.tokens.assign(rows, kNoToken);
-  result.logprobs.assign(rows, 0);
-  workers_.for_each_row(rows, width, [&](int64_t row, int thread) {
-    const double total = log_total(std::span(summaries_).subspan(row * pieces, pieces));
-    if (!std::isfinite(total)) return;
-    const int32_t token = threads_[thread].pick(logits.subspan(row * width, width),
-                                                std::span(peaks_).subspan(row * runs, runs), outputs[row]);
-    if (token == kNoToken) return;
-    result.tokens[row] = token;
-    result.logprobs[row] = static_cast<float>(logits[row * width + token] - total);
-  });
-}
-
-int32_t SampleNode::ThreadState::pick(std::span<const float> logits, std::span<const float> peaks,
-                                      const Output& output) {
-  const size_t wanted = output.sampling.temperature == 0 ? 1 : output.sampling.top_k;
-  if (wanted == 0 || wanted > peaks.size() / 2 || !output.mask.empty() || !output.adjustments.empty()) {
-    return sampler.sample(logits, output).token;
-  }
-  ranked.resize(wanted);
-  std::ranges::partial_sort_copy(peaks, ranked, std::greater<>());
-  const float least = ranked.back();
-  shortlist.clear();
-  ids.clear();
-  for (size_t run = 0; run < peaks.size(); ++run) {
-    if (peaks[run] < least) continue;
-    for (size_t id = run * kPeakLogits; id < std::min(logits.size(), (run + 1) * kPeakLogits); ++id) {
-      if (logits[id] < least) continue;
-      shortlist.push_back(logits[id]);
-      ids.push_back(static_cast<int32_t>(id));
-    }
-  }
-  return ids[sampler.sample(shortlist, output).token];
+  size_samples(outputs, result);
+  const auto sample_from = [&](int64_t first, Sampler& sampler) {
+    sample_in_turn(outputs, first, result, [&](size_t row, const Output& output) {
+      const double total = log_total(std::span(summaries_).subspan(row * pieces, pieces));
+      return sampler.sample(logits.subspan(row * width, width), output, total,
+                            std::span(peaks_).subspan(row * runs, runs));
+    });
+  };
+  if (rows == 1) return sample_from(0, shared_);
+  workers_.for_each_row(rows, width, [&](int64_t row, int thread) { sample_from(row, of_threads_[thread]); });
 }
 
 }  // namespace ridge::backends::cpu

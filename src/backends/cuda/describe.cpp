@@ -84,8 +84,8 @@ std::optional<SideWork> side_work_of(const KernelLaunch& launch) {
     const double values = 1.0 * blend.items * kBlendColumns * blend.attention.splits;
     return SideWork{values * sizeof(float), values * 3};
   }
-  if (name == "pick_token") {
-    const double chunks = 1.0 * launch.grid.x * parameters_of<SampleParams>(launch).chunks;
+  if (name.starts_with("pick_token")) {
+    const double chunks = 1.0 * launch.grid.x * launch.grid.y * parameters_of<SampleParams>(launch).chunks;
     return SideWork{chunks * sizeof(ChunkSummary), chunks};
   }
   return std::nullopt;

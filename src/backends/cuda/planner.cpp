@@ -4,7 +4,6 @@
 
 #include "backends/cuda/exchanges.h"
 #include "backends/cuda/host_nodes.h"
-#include "backends/cuda/kernels/sample_parameters.h"
 #include "graph/inspect.h"
 
 namespace ridge::backends::cuda {
@@ -66,23 +65,5 @@ Activations Planner::activations(graph::ValueId id, const graph::Norm* norm) con
 
 // The program uploads what is received.
 void Planner::add(const graph::Receive& /*receive*/, const graph::Node& /*node*/) {}
-
-void Planner::add(const graph::Sample& /*sample*/, const graph::Node& node) {
-  const graph::Value& logits = graph_.values[node.inputs[0]];
-  const SampleParams params{.logits = address_of(node.inputs[0]),
-                            .outputs = step_data(step_.outputs_offset()),
-                            .steering = step_.steered ? workspace_.address(&WorkLayout::steering) : 0,
-                            .summaries = workspace_.address(&WorkLayout::summaries),
-                            .candidates = workspace_.address(&WorkLayout::candidates),
-                            .sampled = workspace_.address(&WorkLayout::sampled),
-                            .results = reinterpret_cast<gpu::Address>(workspace_.results(step_.slot)),
-                            .vocabulary = logits.width,
-                            .stride = stride_of(logits),
-                            .chunks = ceil_div(logits.width, kSampleChunk)};
-  const int blocks = ceil_div(params.chunks, kRowThreads / kWarpLanes);
-  launch("sample", "summarise_logits", grid_of(blocks, step_.outputs), kRowThreads, params);
-  if (step_.steered) launches_.back().dependent = false;  // it follows the steering's upload
-  launch("sample", "pick_token", grid_of(step_.outputs), kPickThreads, params);
-}
 
 }  // namespace ridge::backends::cuda

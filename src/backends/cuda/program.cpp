@@ -5,6 +5,7 @@
 #include "backends/cuda/delta_layout.h"
 #include "backends/cuda/expert_graph.h"
 #include "backends/cuda/planner.h"
+#include "backends/cuda/sample_layout.h"
 #include "base/error.h"
 #include "graph/inspect.h"
 
@@ -105,7 +106,7 @@ CudaProgram::CudaProgram(Card& card, const Tuning& tuning, const graph::Graph& g
 }
 
 Traits CudaProgram::traits() const {
-  return {.samples_later = true, .generated_rows_differ = options_.batch_invariant};
+  return {.samples_later = true, .generated_rows_differ = options_.batch_invariant, .takes_more_samplers = true};
 }
 
 const Tuning& CudaProgram::tuning_for(const StepStructure& structure) const {
@@ -130,6 +131,7 @@ void CudaProgram::submit(const Step& step) {
   upload_carry(step, slot);
   options_.observer ? run_observed(last_) : run(last_);
   slot.tokens = vocabulary_ > 0 ? last_.outputs : 0;
+  slot.has_probabilities = last_.picks.more;
   if (step.want_logits && graph_.logits) download(*graph_.logits, last_, slot.logits);
   if (step.want_hidden && graph_.hidden) download(*graph_.hidden, last_, slot.hidden);
   if (graph_.carry) download(*graph_.carry, last_, slot.carry);
@@ -145,6 +147,7 @@ void CudaProgram::sample(std::span<const Output> outputs) {
   Slot& slot = slots_[last_.slot];
   if (last_.steered) {
     for (const Output& output : outputs) validator_.check_steering(output);
+    if (picks_of(outputs) != last_.picks) throw InputError("the outputs' samplers are not those of their step");
     std::byte* staged = slot.steering.reserve(device_, max_steering_bytes(options_.max_outputs, vocabulary_));
     device_.upload(workspace_.address(&WorkLayout::steering), staged, encode_steering(outputs, vocabulary_, staged));
     const Plan& plan = plan_for(last_);
@@ -165,6 +168,8 @@ StepResult CudaProgram::collect() {
     result.tokens.push_back(sampled[i].token);
     result.logprobs.push_back(sampled[i].logprob);
   }
+  const auto* drawn = reinterpret_cast<const float*>(workspace_.results(index) + probabilities_offset(slot.tokens));
+  if (slot.has_probabilities) result.drawn_probabilities.assign(drawn, drawn + slot.tokens);
   return result;
 }
 

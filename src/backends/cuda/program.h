@@ -77,6 +77,7 @@ class CudaProgram final : public Program, public TimedProgram, public Offloading
   struct Slot {
     gpu::OwnedEvent done;
     int tokens = 0;
+    bool has_probabilities = false;
     Staging carry_in, steering;
     Readback logits, hidden, carry;
   };

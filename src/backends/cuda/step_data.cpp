@@ -5,8 +5,10 @@
 #include <utility>
 #include <vector>
 
+#include "backends/common/more_samplers.h"
 #include "backends/cuda/delta_layout.h"
 #include "backends/cuda/kernels/attention_parameters.h"
+#include "backends/cuda/kernels/sample_parameters.h"
 #include "base/arithmetic.h"
 
 namespace ridge::backends::cuda {
@@ -30,7 +32,29 @@ std::vector<RowInfo> segments_of(const Step& step) {
 
 size_t mask_bytes(int vocabulary) { return sizeof(uint32_t) * ceil_div(vocabulary, 32); }
 
+MoreInfo info_of(const MoreSamplers& more) {
+  return {more.top_n_sigma,
+          more.typical_p,
+          more.xtc_threshold,
+          more.mirostat_tau,
+          more.mirostat_eta,
+          more.surprise_limit,
+          more.mirostat,
+          static_cast<int16_t>(more.follows),
+          1};
+}
+
 }  // namespace
+
+Picks picks_of(std::span<const Output> outputs) {
+  Picks picks{.plain = false};
+  for (const Output& output : outputs) {
+    const bool more = output.more != nullptr;
+    (is_plain(output.sampling.temperature, output.sampling.top_k, more) ? picks.plain : picks.shaped) = true;
+    picks.more |= more;
+  }
+  return picks;
+}
 
 size_t max_step_bytes(const ProgramOptions& options, int caches) {
   const StepStructure largest{.rows = options.max_rows,
@@ -70,13 +94,14 @@ StepStructure encode_step(const Step& step, int caches, const Tiling& tiling, st
   std::vector<OutputInfo> outputs;
   structure.outputs_are_rows = step.outputs.size() == rows.size();
   for (const auto& [row, sampling, draw, mask, adjustments, more] : step.outputs) {
-    structure.steered |= step.sample_later || !mask.empty() || !adjustments.empty();
+    structure.steered |= step.sample_later || !mask.empty() || !adjustments.empty() || more != nullptr;
     structure.outputs_are_rows &= row == static_cast<int32_t>(outputs.size());
     outputs.push_back({row, sampling.temperature, sampling.top_k, sampling.top_p, sampling.min_p, draw});
   }
 
   structure.rows = static_cast<int>(rows.size());
   structure.outputs = static_cast<int>(outputs.size());
+  structure.picks = picks_of(step.outputs);
   const bool selects = tiling.of_outputs && !structure.outputs_are_rows;
   const TileList output_tiles = selects ? cut_tiles(runs_of_outputs(runs, step.outputs), tiling) : TileList{};
   structure.tiles = tiles.counts;
@@ -100,24 +125,28 @@ StepStructure encode_step(const Step& step, int caches, const Tiling& tiling, st
 
 size_t max_steering_bytes(int outputs, int vocabulary) {
   const size_t adjustments = sizeof(LogitAdjustment) * std::min(kMaxAdjustments, vocabulary);
-  return outputs * (sizeof(SteeringInfo) + round_up(mask_bytes(vocabulary), kUnitBytes) + adjustments);
+  return outputs *
+         (sizeof(SteeringInfo) + sizeof(MoreInfo) + round_up(mask_bytes(vocabulary), kUnitBytes) + adjustments);
 }
 
 size_t encode_steering(std::span<const Output> outputs, int vocabulary, std::byte* to) {
   static_assert(sizeof(Adjustment) == sizeof(LogitAdjustment));
-  size_t used = sizeof(SteeringInfo) * outputs.size();
+  size_t used = (sizeof(SteeringInfo) + sizeof(MoreInfo)) * outputs.size();
   const auto append = [&](const void* from, size_t bytes) {
     if (bytes == 0) return 0;
     std::memcpy(to + used, from, bytes);
     return static_cast<int32_t>(std::exchange(used, used + round_up(bytes, kUnitBytes)));
   };
   std::vector<SteeringInfo> infos;
+  std::vector<MoreInfo> more;
   for (const Output& output : outputs) {
+    more.push_back(output.more != nullptr ? info_of(*output.more) : MoreInfo{});
     infos.push_back({append(output.mask.data(), output.mask.empty() ? 0 : mask_bytes(vocabulary)),
                      append(output.adjustments.data(), output.adjustments.size_bytes()),
                      static_cast<int32_t>(output.adjustments.size())});
   }
   put(infos, to);
+  put(more, to + sizeof(SteeringInfo) * infos.size());
   return used;
 }
 

@@ -10,6 +10,17 @@
 
 namespace ridge::backends::cuda {
 
+// Which kernels sample a step's outputs.
+struct Picks {
+  bool plain = true;
+  bool shaped = false;
+  bool more = false;  // whether an output has MoreSamplers
+
+  auto operator<=>(const Picks&) const = default;
+};
+
+Picks picks_of(std::span<const Output> outputs);
+
 // All that a step's launches depend on. Tokens, positions and pages are data, so steps of one structure share a
 // recording. It also lays out that data: a count, the rows, the tiles, the outputs, and then the page tables.
 struct StepStructure {
@@ -18,13 +29,14 @@ struct StepStructure {
   TileCounts tiles;
   TileCounts output_tiles;  // for attention over the outputs, unless those are the rows
   bool outputs_are_rows = false;
-  bool steered = false;   // whether the sampler reads masks or adjustments
+  bool steered = false;   // whether the sampler reads masks, adjustments or more samplers
   bool ordered = false;   // whether its rows are generated ones of a batch-invariant program
   int slot = 0;           // which pinned buffers it uses
   bool segments = false;  // whether the rows come a second time, with their segments for tokens
   int spans = 0;          // listed for the delta nets, if there are any
   int chunked_spans = 0;  // the first of those, which are cut into `delta_chunks`
   int delta_chunks = 0;
+  Picks picks;
 
   auto operator<=>(const StepStructure&) const = default;
 
@@ -44,7 +56,7 @@ StepStructure encode_step(const Step& step, int caches, const Tiling& tiling, st
 
 size_t max_steering_bytes(int outputs, int vocabulary);
 
-// Writes the outputs' masks and adjustments as SteeringInfo describes, and returns how many bytes that took.
+// Writes the outputs' steering as SteeringInfo and MoreInfo describe, and returns how many bytes that took.
 size_t encode_steering(std::span<const Output> outputs, int vocabulary, std::byte* to);
 
 }  // namespace ridge::backends::cuda

@@ -9,8 +9,8 @@
 #include "backends/cuda/delta_layout.h"
 #include "backends/cuda/expert_shapes.h"
 #include "backends/cuda/kernels/matrix_parameters.h"
-#include "backends/cuda/kernels/sample_parameters.h"
 #include "backends/cuda/linear_shapes.h"
+#include "backends/cuda/sample_layout.h"
 #include "backends/cuda/step_data.h"
 #include "base/error.h"
 #include "graph/memory_plan.h"
@@ -109,7 +109,7 @@ WorkLayout::WorkLayout(const graph::Graph& graph, const ProgramOptions& options)
   counters = take(std::max<uint64_t>(kCounters, ordered_rows * row_counters) * sizeof(uint32_t));
   steering = take(max_steering_bytes(options.max_outputs, vocabulary_of(graph)));
   summaries = take(outputs * ceil_div(vocabulary, kSampleChunk) * sizeof(ChunkSummary));
-  candidates = take(outputs * vocabulary * sizeof(Candidate));
+  candidates = take(candidates_bytes(outputs, vocabulary));
   sampled = take(outputs * sizeof(int32_t));
   delta_records = take(delta_record_bytes(graph, options));
 }
@@ -129,7 +129,7 @@ Workspace::Workspace(gpu::Device& device, const graph::Graph& graph, const Progr
   for (int slot = 0; slot < kSlots; ++slot) {
     step_data_[slot] = gpu::make_pinned(device, step_bytes);
     std::memset(step_data(slot), 0, step_bytes);
-    results_[slot] = gpu::make_pinned(device, options.max_outputs * sizeof(SampledToken));
+    results_[slot] = gpu::make_pinned(device, results_bytes(options.max_outputs));
   }
 }
 

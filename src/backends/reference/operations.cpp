@@ -9,38 +9,6 @@
 #include "base/arithmetic.h"
 
 namespace ridge::backends::reference {
-namespace {
-
-// The lowest logit that the filters keep. `sorted` holds the allowed finite logits, largest first.
-double lowest_kept(std::vector<double> sorted, const Sampling& sampling) {
-  const double largest = sorted.front();
-  const auto drop_below = [&](double threshold) { std::erase_if(sorted, [=](double x) { return x < threshold; }); };
-  if (sampling.top_k > 0 && sampling.top_k < std::ssize(sorted)) drop_below(sorted[sampling.top_k - 1]);
-  if (sampling.top_p < 1) {
-    std::vector<double> running(sorted.size());
-    std::transform_inclusive_scan(sorted.begin(), sorted.end(), running.begin(), std::plus<>(),
-                                  [=](double logit) { return std::exp(logit - largest); });
-    drop_below(sorted[std::ranges::lower_bound(running, sampling.top_p * running.back()) - running.begin()]);
-  }
-  if (sampling.min_p > 0) drop_below(largest + std::log(double{sampling.min_p}));
-  return sorted.back();
-}
-
-int32_t draw_token(std::span<const float> logits, const std::vector<int32_t>& allowed, const Output& output) {
-  std::vector<double> sorted(allowed.size());
-  std::ranges::transform(allowed, sorted.begin(), [&](int32_t id) { return logits[id]; });
-  std::ranges::sort(sorted, std::greater<>());
-  const double threshold = lowest_kept(sorted, output.sampling);
-  std::vector<double> running;
-  double total = 0;
-  for (const int32_t id : allowed) {
-    if (logits[id] >= threshold) total += std::exp((logits[id] - sorted.front()) / output.sampling.temperature);
-    running.push_back(total);
-  }
-  return allowed[std::ranges::upper_bound(running, output.draw * total) - running.begin()];
-}
-
-}  // namespace
 
 double dot(std::span<const float> a, std::span<const float> b) {
   // Several sums, so that each addition need not wait for the one before.
@@ -206,30 +174,6 @@ void rotate(std::span<float> head, const graph::Rope& rope, int position) {
     first = static_cast<float>((a * std::cos(angle) - b * std::sin(angle)) * rope.magnitude);
     second = static_cast<float>((a * std::sin(angle) + b * std::cos(angle)) * rope.magnitude);
   }
-}
-
-Sampled sample(std::span<const float> logits, const Output& output) {
-  std::vector<float> adjusted(logits.begin(), logits.end());
-  for (const Adjustment& adjustment : output.adjustments) {
-    float& logit = adjusted[adjustment.token];
-    logit += adjustment.bias;
-    logit = logit <= 0 ? logit * adjustment.repeat : logit / adjustment.repeat;
-    logit -= adjustment.penalty;
-  }
-  std::vector<int32_t> allowed;
-  for (int32_t id = 0; id < std::ssize(logits); ++id) {
-    if (std::isnan(logits[id]) || (std::isinf(logits[id]) && logits[id] > 0)) return {};
-    const bool unmasked = output.mask.empty() || (output.mask[id / 32] >> (id % 32) & 1U) != 0;
-    if (unmasked && std::isfinite(adjusted[id])) allowed.push_back(id);
-  }
-  if (allowed.empty()) return {};
-  const int32_t token = output.sampling.temperature == 0
-                            ? *std::ranges::max_element(allowed, {}, [&](int32_t id) { return adjusted[id]; })
-                            : draw_token(adjusted, allowed, output);
-  const double largest = std::ranges::max(logits);
-  double total = 0;
-  for (const float logit : logits) total += std::exp(logit - largest);
-  return {token, static_cast<float>(logits[token] - largest - std::log(total))};
 }
 
 }  // namespace ridge::backends::reference

@@ -57,6 +57,8 @@ class ReferenceProgram final : public Program {
     results_.push_back(std::move(result));
   }
 
+  Traits traits() const override { return {.takes_more_samplers = true}; }
+
   StepResult collect() override {
     if (results_.empty()) throw InputError("there is no step to collect");
     StepResult result = std::move(results_.front());
@@ -126,10 +128,11 @@ class ReferenceProgram final : public Program {
       return {carry};
     }
     if (!std::holds_alternative<graph::Sample>(operation)) throw InputError("the reference cannot run {}", node.name);
-    for (int row = 0; row < std::ssize(step.outputs); ++row) {
-      const Sampled sampled = reference::sample(in(0).row(row), step.outputs[row]);
-      result.tokens.push_back(sampled.token);
-      result.logprobs.push_back(sampled.logprob);
+    size_samples(step.outputs, result);
+    for (size_t first = 0; first < step.outputs.size(); ++first) {
+      sample_in_turn(step.outputs, first, result, [&](size_t row, const Output& output) {
+        return reference::sample(in(0).row(static_cast<int>(row)), output);
+      });
     }
     return {};
   }

@@ -1,90 +1,43 @@
 // summarise_logits: one warp finds the peak and the mass of 256 logits.
-// pick_token: one block samples one output. Greedy needs only the summaries. Otherwise they give a floor under the
-// filters' threshold, so that only the few logits above it are gathered and searched. Latency bounds both.
+// pick_token: one block samples one output that is greedy or has a short top-k. Greedy needs only the summaries.
+// Otherwise they give a floor under top-k's threshold, so that only the few logits above it are gathered and searched.
+// Latency bounds both.
 
-#include "primitives.cuh"
-#include "sample_parameters.h"
+#include "sample.cuh"
 
 namespace ridge::backends::cuda {
 namespace {
 
-constexpr int kLaneLogits = kSampleChunk / kWarpLanes;
-constexpr float kLowest = -3.4028235e38F;
-
-RIDGE_INLINE float exp_fast(float x) { return exp2_fast(x * kLog2E); }
-
-// A lane's logits in one chunk: token(i) ascends with the lane, then with i.
-struct ChunkLogits {
-  float all[kLaneLogits];
-  float allowed[kLaneLogits];
-  int first_token;
-
-  RIDGE_INLINE ChunkLogits(const SampleParams& p, int output, const SteeringInfo& steering, int chunk)
-      : first_token(chunk * kSampleChunk + lane_index()) {
-    const auto* words = reinterpret_cast<const uint32_t*>(p.steering + steering.mask_offset);
-#pragma unroll
-    for (int i = 0; i < kLaneLogits; ++i) {
-      const bool exists = token(i) < p.vocabulary;
-      all[i] = exists ? __ldcg(p.logits + int64_t{output} * p.stride + token(i)) : negative_infinity();
-      const uint32_t mask = steering.mask_offset != 0 && exists ? words[token(i) / 32] : ~0U;
-      allowed[i] = mask >> lane_index() & 1 ? all[i] : negative_infinity();
-    }
-    const auto* adjustments = reinterpret_cast<const LogitAdjustment*>(p.steering + steering.adjustments_offset);
-#pragma unroll 1
-    for (int first = 0; first < steering.adjustments; first += kWarpLanes) {
-      const int own = first + lane_index();
-      uint32_t here =
-          __ballot_sync(kAllLanes, own < steering.adjustments && adjustments[own].token / kSampleChunk == chunk);
-      for (; here != 0; here &= here - 1) adjust(adjustments[first + __ffs(here) - 1]);
-    }
-  }
-  RIDGE_INLINE int token(int i) const { return first_token + i * kWarpLanes; }
-
-  RIDGE_INLINE void adjust(const LogitAdjustment& adjustment) {
-    float logit = 0;
-#pragma unroll
-    for (int i = 0; i < kLaneLogits; ++i) logit = token(i) == adjustment.token ? allowed[i] : logit;
-    logit += adjustment.bias;
-    logit =
-        (logit > 0 ? __fdiv_rn(logit, adjustment.repeat) : __fmul_rn(logit, adjustment.repeat)) - adjustment.penalty;
-#pragma unroll
-    for (int i = 0; i < kLaneLogits; ++i) allowed[i] = token(i) == adjustment.token ? logit : allowed[i];
-  }
-};
-
-RIDGE_INLINE SteeringInfo steering_of(const SampleParams& p, int output) {
-  return p.steering != nullptr ? reinterpret_cast<const SteeringInfo*>(p.steering)[output] : SteeringInfo{};
-}
-
-RIDGE_INLINE float2 peak_and_mass(const float (&logits)[kLaneLogits]) {
+RIDGE_INLINE float2 peak_and_mass(const float (&logits)[kLaneLogits], float scale = 1) {
   float peak = kLowest, mass = 0;
 #pragma unroll
   for (const float logit : logits) peak = fmaxf(peak, logit);
   peak = warp_max(peak);
 #pragma unroll
-  for (const float logit : logits) mass += exp_fast(logit - peak);
+  for (const float logit : logits) mass += exp_fast((logit - peak) * scale);
   return {peak, warp_sum(mass)};
 }
 
-// Integers that order as the floats do.
-RIDGE_INLINE float from_ordered(uint32_t key) { return __uint_as_float(key >> 31 ? key ^ 0x80000000U : ~key); }
+RIDGE_INLINE void add_moments(const float (&logits)[kLaneLogits], ChunkSummary& summary) {
+  float count = 0, sum = 0, squares = 0;
+#pragma unroll
+  for (const float logit : logits) {
+    count += logit >= kLowest ? 1.F : 0.F;
+    sum += logit >= kLowest ? logit : 0.F;
+  }
+  count = warp_sum(count);
+  summary.candidates = static_cast<int>(count);
+  summary.mean = warp_sum(sum) / fmaxf(count, 1);
+#pragma unroll
+  for (const float logit : logits) squares += logit >= kLowest ? (logit - summary.mean) * (logit - summary.mean) : 0.F;
+  summary.squares = warp_sum(squares);
+}
 
-// The largest threshold at which the items' weights at or above it still sum to `wanted`; kLowest if none does.
-// item(i) gives a value and its weight. A few items are each tried in turn, and many are bisected.
+// As threshold_among_threads(), where item(i) gives a value and its weight. More items than threads are bisected.
 template <class Item>
 RIDGE_INLINE float find_threshold(int count, float wanted, Item item) {
   const float2 kept = threadIdx.x < count ? item(threadIdx.x) : float2{kLowest, 0};
-  if (count <= kPickThreads) {
-    __shared__ float2 items[kPickThreads];
-    items[threadIdx.x] = kept;
-    __syncthreads();
-    float sum = 0;
-    if (threadIdx.x < count) {
-#pragma unroll 8
-      for (int i = 0; i < count; ++i) sum += items[i].x >= kept.x ? items[i].y : 0.F;
-    }
-    return block_max(sum >= wanted ? kept.x : kLowest);
-  }
+  if (count <= kPickThreads) return threshold_among_threads(count, wanted, kept);
   uint32_t key = 0;
 #pragma unroll 1
   for (uint32_t bit = 1U << 31; bit != 0; bit >>= 1) {
@@ -99,32 +52,6 @@ RIDGE_INLINE float find_threshold(int count, float wanted, Item item) {
   return fmaxf(from_ordered(key), kLowest);
 }
 
-// The sum over the threads before this one, and over all.
-template <class T>
-struct Prefix {
-  T before;
-  T total;
-
-  RIDGE_INLINE explicit Prefix(T value) {
-    __shared__ T warp_totals[kPickThreads / kWarpLanes];
-    T running = value;
-    for (int distance = 1; distance < kWarpLanes; distance *= 2) {
-      const T lower = __shfl_up_sync(kAllLanes, running, distance);
-      if (lane_index() >= distance) running += lower;
-    }
-    if (lane_index() == kWarpLanes - 1) warp_totals[threadIdx.x / kWarpLanes] = running;
-    const T previous = __shfl_up_sync(kAllLanes, running, 1);
-    __syncthreads();
-    before = total = 0;
-    for (int warp = 0; warp < kPickThreads / kWarpLanes; ++warp) {
-      if (warp == threadIdx.x / kWarpLanes) before = total;
-      total += warp_totals[warp];
-    }
-    if (lane_index() > 0) before += previous;
-    __syncthreads();
-  }
-};
-
 RIDGE_INLINE int block_max_index(int index) {
   return block_reduce(index, INT32_MIN, [](int x) { return warp_max(x); });
 }
@@ -136,55 +63,32 @@ class Picker {
         info_(p.outputs[blockIdx.x]),
         steering_(steering_of(p, blockIdx.x)),
         summaries_(p.summaries + int64_t{blockIdx.x} * p.chunks),
-        candidates_(p.candidates + int64_t{blockIdx.x} * p.vocabulary) {}
+        candidates_(p.candidates + int64_t{blockIdx.x} * p.chunks * kSampleChunk) {}
 
-  RIDGE_INLINE SampledToken pick() {
-    float peak = kLowest, mass = 0;
-    for (int c = threadIdx.x; c < p_.chunks; c += kPickThreads) {
-      peak = fmaxf(peak, summaries_[c].peak);
-      allowed_peak_ = fmaxf(allowed_peak_, summaries_[c].allowed_peak);
+  RIDGE_INLINE bool has_work() const { return is_plain(info_.temperature, info_.top_k, more_of(p_, blockIdx.x).given); }
+
+  RIDGE_INLINE SampledToken pick(float& probability) {
+    const Overview overview(summaries_, p_.chunks);
+    if (!overview.has_token()) return {-1, 0};
+    allowed_peak_ = overview.allowed_peak;
+    Candidate picked;
+    if (info_.temperature <= 0) {
+      picked = {allowed_peak_, likeliest()};
+    } else {
+      const int count = gather(floor_of_top_k(summaries_, p_.chunks, info_.top_k));
+      picked = draw(count, threshold(count), probability);
     }
-    peak = block_max(peak);
-    allowed_peak_ = block_max(allowed_peak_);
-    int best = INT32_MIN;  // negated, so that the lowest id is the largest
-    for (int c = threadIdx.x; c < p_.chunks; c += kPickThreads) {
-      const ChunkSummary summary = summaries_[c];
-      mass += summary.mass * exp_fast(summary.peak - peak);
-      allowed_mass_ += summary.allowed_mass * exp_fast(summary.allowed_peak - allowed_peak_);
-      if (summary.allowed_peak == allowed_peak_) best = max(best, -summary.allowed_token);
-    }
-    mass = block_sum(mass);
-    if (isnan(mass) || allowed_peak_ == kLowest) return {-1, 0};
-    const auto picked = [&](int token, float logit) -> SampledToken {
-      if (steering_.adjustments > 0) logit = __ldcg(p_.logits + int64_t{blockIdx.x} * p_.stride + token);
-      return {token, logit - peak - logf(mass)};
-    };
-    if (info_.temperature <= 0) return picked(-block_max_index(best), allowed_peak_);
-    allowed_mass_ = block_sum(allowed_mass_);
-    const int count = gather(lowest_needed());
-    const Candidate drawn = draw(count, threshold(count));
-    return picked(drawn.token, drawn.logit);
+    if (steering_.adjustments > 0) picked.logit = __ldcg(p_.logits + int64_t{blockIdx.x} * p_.stride + picked.token);
+    return {picked.token, overview.logprob(picked.logit)};
   }
 
  private:
-  RIDGE_INLINE bool has_top_k() const { return info_.top_k > 0 && info_.top_k < p_.vocabulary; }
-  RIDGE_INLINE float min_p_threshold() const { return info_.min_p > 0 ? allowed_peak_ + logf(info_.min_p) : kLowest; }
-
-  // No logit below this can be kept, or change what is kept.
-  RIDGE_INLINE float lowest_needed() const {
-    if (has_top_k()) {
-      // The k-th largest of any disjoint groups' peaks is at most the k-th largest logit.
-      const int groups = min(p_.chunks, 3 * min(info_.top_k, p_.chunks) + 8);
-      return find_threshold(groups, info_.top_k, [&](int group) {
-        float peak = kLowest;
-#pragma unroll 4
-        for (int c = group; c < p_.chunks; c += groups) peak = fmaxf(peak, summaries_[c].allowed_peak);
-        return float2{peak, 1};
-      });
+  RIDGE_INLINE int likeliest() const {
+    int best = INT32_MIN;  // negated, so that the lowest id is the largest
+    for (int c = threadIdx.x; c < p_.chunks; c += kPickThreads) {
+      if (summaries_[c].allowed_peak == allowed_peak_) best = max(best, -summaries_[c].allowed_token);
     }
-    // All the tokens below this together have less than the mass that top-p drops.
-    const float tail = info_.top_p < 1 ? allowed_peak_ + logf((1 - info_.top_p) / p_.vocabulary) : kLowest;
-    return fminf(fmaxf(tail, min_p_threshold()), allowed_peak_);
+    return -block_max_index(best);
   }
 
   // Calls visit(chunk, logits) from one warp for each chunk that reaches `floor`.
@@ -236,19 +140,18 @@ class Picker {
     const auto weighted = [&](int i) {
       return float2{candidates_[i].logit, exp_fast(candidates_[i].logit - allowed_peak_)};
     };
-    float lowest = kLowest, mass = allowed_mass_;
-    if (has_top_k()) {
-      lowest = find_threshold(count, info_.top_k, [&](int i) { return float2{candidates_[i].logit, 1}; });
-      mass = 0;
+    float lowest = find_threshold(count, info_.top_k, [&](int i) { return float2{candidates_[i].logit, 1}; });
+    if (info_.top_p < 1) {
+      float mass = 0;
       for (int i = threadIdx.x; i < count; i += kPickThreads) mass += weighted(i).x >= lowest ? weighted(i).y : 0.F;
-      mass = block_sum(mass);
+      lowest = fmaxf(lowest, find_threshold(count, fmaxf(info_.top_p * block_sum(mass), 1e-30F), weighted));
     }
-    if (info_.top_p < 1) lowest = fmaxf(lowest, find_threshold(count, fmaxf(info_.top_p * mass, 1e-30F), weighted));
-    return fminf(fmaxf(lowest, min_p_threshold()), allowed_peak_);
+    if (info_.min_p > 0) lowest = fmaxf(lowest, allowed_peak_ + logf(info_.min_p));
+    return fminf(lowest, allowed_peak_);
   }
 
   // Each thread takes a run of candidates. The pick is the last kept one that starts at or before the draw.
-  RIDGE_INLINE Candidate draw(int count, float lowest) const {
+  RIDGE_INLINE Candidate draw(int count, float lowest, float& probability) const {
     const int share = (count + kPickThreads - 1) / kPickThreads;
     const int begin = threadIdx.x * share, end = min(begin + share, count);
     const auto weight = [&](int i) {
@@ -266,7 +169,9 @@ class Picker {
       if (w > 0) chosen = i;
       running += w;
     }
-    return candidates_[block_max_index(chosen)];
+    chosen = block_max_index(chosen);
+    if (p_.probabilities != nullptr) probability = weight(chosen) / prefix.total;
+    return candidates_[chosen];
   }
 
   const SampleParams& p_;
@@ -275,8 +180,13 @@ class Picker {
   ChunkSummary* summaries_;
   Candidate* candidates_;
   float allowed_peak_ = kLowest;
-  float allowed_mass_ = 0;
 };
+
+RIDGE_INLINE void clear(TeamMemory& team) {
+  const int first = blockIdx.x * blockDim.x + threadIdx.x;
+  for (int bin = first; bin < kTallyBins; bin += gridDim.x * blockDim.x) team.tallies[0][bin] = 0;
+  if (first == 0) team.arrivals = 0;
+}
 
 }  // namespace
 
@@ -285,29 +195,34 @@ extern "C" __global__ void __launch_bounds__(kRowThreads) summarise_logits(const
   start_next_kernel();
   const int chunk = blockIdx.x * warp_count() + warp_index(), output = blockIdx.y;
   const SteeringInfo steering = steering_of(p, output);
+  const MoreInfo more = more_of(p, output);
+  const float scale = more.mirostat == 2 ? scale_of(p.outputs[output].temperature) : 1;
   wait_for_inputs();
+  if (p.teams != nullptr) clear(p.teams[output]);
   if (chunk >= p.chunks) return;
   const ChunkLogits logits(p, output, steering, chunk);
   const float2 all = peak_and_mass(logits.all);
-  const float2 allowed = steering.mask_offset != 0 || steering.adjustments > 0 ? peak_and_mass(logits.allowed) : all;
+  const bool differs = steering.mask_offset != 0 || steering.adjustments > 0 || scale != 1;
+  const float2 allowed = differs ? peak_and_mass(logits.allowed, scale) : all;
   int best = -INT32_MAX;
 #pragma unroll
   for (int i = 0; i < kLaneLogits; ++i) {
     if (logits.allowed[i] == allowed.x) best = max(best, -logits.token(i));
   }
-  best = -warp_max(best);
-  if (lane_index() == 0)
-    p.summaries[int64_t{output} * p.chunks + chunk] = {all.x, all.y, allowed.x, allowed.y, best, 0};
+  ChunkSummary summary{all.x, all.y, allowed.x, allowed.y, -warp_max(best), 0, 0, 0};
+  if (more.top_n_sigma > 0) add_moments(logits.allowed, summary);
+  if (lane_index() == 0) p.summaries[int64_t{output} * p.chunks + chunk] = summary;
 }
 
 extern "C" __global__ void __launch_bounds__(kPickThreads, 1) pick_token(const __grid_constant__ SampleParams p) {
   start_next_kernel();
   Picker picker(p);
+  const bool has_work = picker.has_work();
   wait_for_inputs();
-  const SampledToken result = picker.pick();
-  if (threadIdx.x != 0) return;
-  p.sampled[blockIdx.x] = result.token;
-  p.results[blockIdx.x] = result;
+  if (!has_work) return;
+  float probability = 1;
+  const SampledToken result = picker.pick(probability);
+  if (threadIdx.x == 0) report(p, blockIdx.x, result, probability);
 }
 
 }  // namespace ridge::backends::cuda
