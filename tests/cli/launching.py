@@ -33,7 +33,11 @@ class LaunchedServer(Server):
 
     def __init__(self, executable, ranks, *args):
         super().__init__(executable, *args, launcher=[*MPIRUN, *ON_THIS_MACHINE, "-n", str(ranks)])
-        children = [int(path.name) for path in Path("/proc").glob("[0-9]*") if status_of(path.name).get("PPid") == str(self.process.pid)]
+        children = [
+            int(path.name)
+            for path in Path("/proc").glob("[0-9]*")
+            if status_of(path.name).get("PPid") == str(self.process.pid)
+        ]
         self.ranks = sorted(children, key=rank_of)
         assert len(self.ranks) == ranks
 

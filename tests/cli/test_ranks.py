@@ -25,7 +25,11 @@ LOSS_SECONDS = 10
 def write_mixture(folder):
     """A Mixtral of four layers, with SmolLM2's 9 heads and 3 KV heads."""
     random = np.random.default_rng(1)
-    shapes = {"self_attn.q_proj": (9 * 16, WIDTH), "self_attn.o_proj": (WIDTH, 9 * 16), "block_sparse_moe.gate": (6, WIDTH)}
+    shapes = {
+        "self_attn.q_proj": (9 * 16, WIDTH),
+        "self_attn.o_proj": (WIDTH, 9 * 16),
+        "block_sparse_moe.gate": (6, WIDTH),
+    }
     shapes |= {f"self_attn.{part}_proj": (3 * 16, WIDTH) for part in "kv"}
     for expert in range(6):
         sizes = {"w1": (96, WIDTH), "w2": (WIDTH, 96), "w3": (96, WIDTH)}
@@ -46,7 +50,10 @@ def models(tmp_path_factory, smollm):
 
 @pytest.fixture(scope="module")
 def alone(ridge, models):
-    return {name: json.loads(ridge("run", path, *GREEDY, "-n", 6, "--device", "cpu").stdout) for name, path in models.items()}
+    return {
+        name: json.loads(ridge("run", path, *GREEDY, "-n", 6, "--device", "cpu").stdout)
+        for name, path in models.items()
+    }
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +101,9 @@ def test_cpu_ranks_match_one(ridge, models, alone, name, kind, ranks):
 @pytest.mark.parametrize("name", ["smollm", "experts"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_virtual_gpus_match_one_rank(ridge, has_kernels, models, alone, name, kind):
-    result = launch("-n", 2, ridge.path, "run", models[name], *GREEDY, "-n", 2, "--device", "virtual:h100-sxm", "--split", kind)
+    result = launch(
+        "-n", 2, ridge.path, "run", models[name], *GREEDY, "-n", 2, "--device", "virtual:h100-sxm", "--split", kind
+    )
     reply = succeeded(result)
     assert reply["device"].startswith(f"{kind} split over MPI, 2 ranks on cuda")
     assert len(reply["tokens"]) == 2
@@ -147,6 +156,27 @@ def test_adapters_heads_and_embeddings(ridge, tiny, tmp_path, kind):
     assert two["embeddings"][0] == pytest.approx(one["embeddings"][0], abs=1e-4)
 
 
+def test_deterministic_ranks_repeat_their_bits_in_any_step_and_with_a_draft_model(ridge, models):
+    command = ["run", models["experts"], "--raw", "-p", "one two " * 24, "--temp", 0, "-n", 8, "--json"]
+    command += ["--device", "cpu,cpu,cpu", "--deterministic"]
+    plain = json.loads(ridge(*command, "--draft", "none", "-b", 7).stdout)
+    drafted = json.loads(ridge(*command, "--draft", models["experts"], "--disable", "adaptive-drafts").stdout)
+    assert drafted["drafts"]["accepted"] > 0
+    assert (drafted["tokens"], drafted["logprobs"]) == (plain["tokens"], plain["logprobs"])
+
+
+@needs_mpirun
+def test_the_smallest_rank_settles_the_context(ridge, has_kernels, tmp_path):
+    model = write_model(tmp_path / "long", random_weights(), context=1 << 20, config={"num_attention_heads": 2})
+    command = [ridge.path, "run", model, "-p", "hi", "-n", 1, "--json", "--device", "virtual:t4", "--split", "tensor"]
+    contexts = []
+    for memory in ("400MB", "600MB"):
+        contexts.append(succeeded(launch("-n", 1, *command, ":", "-n", 1, *command, "--gpu-memory", memory))["context"])
+    # A rank has one head of two layers, padded to 64 columns.
+    assert contexts[1] - contexts[0] == pytest.approx(200e6 / 512, rel=0.1)
+    assert "does not fit on rank 0" in ridge(*command[1:], "--gpu-memory", "1MB", check=False).stderr
+
+
 @needs_mpirun
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_split_server(ridge, smollm, tmp_path, kind):
@@ -164,7 +194,9 @@ def test_a_split_server(ridge, smollm, tmp_path, kind):
             stream.readline()
         server.wait_for(running=0)
 
-        assert server.json("/v1/completions", request | {"grammar": 'root ::= " seven"'})["choices"][0]["text"] == " seven"
+        assert (
+            server.json("/v1/completions", request | {"grammar": 'root ::= " seven"'})["choices"][0]["text"] == " seven"
+        )
         again = server.json("/v1/completions", request)
         assert again["usage"]["prompt_tokens_details"]["cached_tokens"] >= 128
         assert again["choices"][0]["text"] == first["choices"][0]["text"]
@@ -203,7 +235,10 @@ def test_ranks_with_different_models_refuse_to_start(ridge, tiny, tmp_path):
     weights = bytearray((copy / "model.safetensors").read_bytes())
     weights[len(weights) // 2] ^= 1
     (copy / "model.safetensors").write_bytes(weights)
-    for model, message in [(copy, f"ridge: the ranks have different models or adapters: rank 0 has {tiny}"), (tmp_path / "absent.gguf", "ridge: rank 1: ")]:
+    for model, message in [
+        (copy, f"ridge: the ranks have different models or adapters: rank 0 has {tiny}"),
+        (tmp_path / "absent.gguf", "ridge: rank 1: "),
+    ]:
         result = with_second(model)
         assert (result.returncode, result.stdout) == (1, "")
         assert result.stderr.count("ridge: ") == 1
@@ -234,6 +269,13 @@ def test_commands_that_cannot_be_split(ridge, tiny):
     assert "takes no split model" in ridge("explain", tiny, "--device", "cpu,cpu", check=False).stderr
     result = ridge("explain", tiny, env={"OMPI_COMM_WORLD_SIZE": 2}, check=False)
     assert "cannot be split among mpirun's ranks" in result.stderr
+
+
+@needs_mpirun
+def test_a_launchers_ranks_hold_one_model(ridge, tiny):
+    result = launch("-n", 2, ridge.path, "bench", tiny, "-p", 0, "-n", 2, "--device", "cpu", "--compare", "fusion")
+    assert result.returncode == 2
+    assert result.stderr.count("hold one model at a time") == 1
 
 
 def test_the_executable_needs_neither_library(ridge):
