@@ -10,7 +10,10 @@ readonly CHECKOUT=$PWD
 readonly MODEL=hf:HuggingFaceTB/SmolLM2-135M-Instruct
 readonly QUESTION='What is the capital of France?'
 readonly ASK=(run "$MODEL" "$QUESTION" --temp 0 -n 16)
-readonly CHAT="import ridge, ssl; print(*ridge.Model('$MODEL').chat('$QUESTION', temperature=0, max_tokens=16), sep='')"
+# Python's own OpenSSL must still load beside the wheel's.
+readonly CHAT="import ridge
+print(ridge.Model('$MODEL').chat('$QUESTION', temperature=0, max_tokens=16).text)
+import ssl"
 
 work=$(mktemp -d -p /var/tmp ridge-packages.XXXXXX)
 trap 'rm -rf --one-file-system "$work"' EXIT
