@@ -1,7 +1,7 @@
 #!/bin/bash
 # Runs SmolLM2-135M from each package in dist/, outside the checkout. Clean Debian roots need root.
 # With no argument it makes the checks that cost little; docs/install.md describes them all.
-# Usage: tools/packaging/check.sh [tarball|c|wheel|deb|lintian|git|service|source ...]
+# Usage: tools/packaging/check.sh [tarball|c|wheel|deb|nvrtc|git|lintian|service|source ...]
 set -euo pipefail
 shopt -s inherit_errexit
 cd "$(dirname "$0")/../.."
@@ -70,13 +70,25 @@ check_c() {
   prints Paris env LD_LIBRARY_PATH=prefix/lib ./chat "$MODEL" "$QUESTION"
 }
 
-check_wheel() {
+# install_wheel [EXTRAS]
+install_wheel() {
   new_root
   apt_get install python3-venv
   inside python3 -m venv /venv
-  inside /venv/bin/pip install --quiet --no-compile "/packages/$(basename "$CHECKOUT"/dist/*.whl)"
+  inside /venv/bin/pip install --quiet --no-compile "/packages/$(basename "$CHECKOUT"/dist/*.whl)${1:-}"
+}
+
+check_wheel() {
+  install_wheel
   prints Paris inside /venv/bin/python -c "$CHAT"
   prints Paris inside /venv/bin/ridge "${ASK[@]}"
+}
+
+check_nvrtc() {
+  install_wheel '[nvrtc]'
+  cp "$CHECKOUT/examples/vector_add.cu" "$ROOT"
+  prints time_us inside /venv/bin/ridge sim vector_add.cu --gpu t4 --grid 4 --block 256 --json \
+    --arg 'f32[1000]' --arg 'f32[1000]' --arg 'f32[1000]' --arg 1000
 }
 
 check_deb() {
@@ -131,7 +143,7 @@ check_source() {
   prints Paris inside make -C /ridge run "PROMPT=$QUESTION"
 }
 
-(($#)) || set -- tarball c wheel deb git
+(($#)) || set -- tarball c wheel deb
 for check in "$@"; do
   declare -F "check_$check" >/dev/null || fail "there is no check '$check'"
   start=$SECONDS
