@@ -31,6 +31,8 @@ inline std::vector<Configuration> configurations() {
       {"", {""}},
       {"", {"/1x", "/2x", "/5x", "/8x", "x2051", "attention/many-sequences/", "attention/depth-"}, 3},
 
+      {"", {"sample/shaped/"}, 3},
+
       {"stream_rows=2", {"offload/steps/"}},
       {"streaming=0", {"offload/invariance/"}},
 
