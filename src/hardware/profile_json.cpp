@@ -7,6 +7,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "base/json_parsing.h"
 #include "hardware/profile.h"
 
 namespace ridge::hardware {
@@ -16,6 +17,7 @@ using Json = nlohmann::ordered_json;
 
 constexpr std::string_view kFormat = "ridge-profile";
 constexpr int kMaxNesting = 16;
+constexpr int kMaxKeys = 1024;  // in one object, where each is found by a search
 
 // What 1 in the file stands for, and the values that the file may hold.
 struct Unit {
@@ -301,17 +303,8 @@ std::string laid_out(const Json& value, const std::string& indent = "\n") {
 }
 
 Json parse_json(std::string_view text, std::string_view name) {
-  const auto limit_nesting = [&](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-    if (depth > kMaxNesting) throw InputError("{} is not a profile: it nests over {} deep", name, kMaxNesting);
-    return true;
-  };
-  try {
-    return Json::parse(text, limit_nesting);
-  } catch (const Json::exception& error) {
-    const std::string_view reason = error.what();
-    throw InputError("{} is not a whole JSON file, as a profile is: {}", name,
-                     reason.substr(reason.find("] ") + 2, 200));
-  }
+  check_json_bounds(text, fmt::format("{} is not a profile: it", name), {.depth = kMaxNesting, .keys = kMaxKeys});
+  return parse_ordered_json(text, fmt::format("{} is not a whole JSON file, as a profile is", name));
 }
 
 // The limits of an SM that no driver reports are those of its generation.

@@ -135,7 +135,7 @@ TEST_F(HuggingFace, NamesABadValue) {
   EXPECT_THAT(why_not(R"({"head_dim": 2000000000})"), HasSubstr("head_dim"));
   EXPECT_THAT(why_not(R"({"rope_theta": 1e300})"), HasSubstr("rope_theta"));
   EXPECT_THAT(why_not("config.json", "{\"a\": 1,\n}"), AllOf(HasSubstr("not valid JSON"), HasSubstr("line 2")));
-  EXPECT_THAT(why_not("config.json", std::string(100'000, '[')), HasSubstr("nests more than 64 deep"));
+  EXPECT_THAT(why_not("config.json", std::string(100'000, '[')), HasSubstr("nests deeper than the limit of 64"));
   EXPECT_THAT(why_not("config.json", "<html>"), HasSubstr("HTML page"));
 }
 

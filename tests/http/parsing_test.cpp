@@ -78,12 +78,22 @@ TEST(Json, TakesABomAndRepairsHalfSurrogates) {
   EXPECT_EQ(json["a"], "\xF0\x9F\x98\x80 \xEF\xBF\xBD \xEF\xBF\xBD \\ud83d");
 }
 
+TEST(Json, GivesWhatTheLibrarysOwnParserDoes) {
+  for (const char* body :
+       {R"({"b": 1, "a": [], "b": {"x": -2, "x": [1.5, null, {}]}, "": true, "c": 18446744073709551615})",
+        R"({"a": [[["\"],[{:"], {"\\": "\\"}], 1e3]})"}) {
+    EXPECT_EQ(parse_json_object(body).dump(), nlohmann::ordered_json::parse(body).dump());
+  }
+  const std::string brackets_in_a_string = R"({"a": "\")" + std::string(2 * kMaxJsonDepth, '[') + "\"}";
+  EXPECT_TRUE(parse_json_object(brackets_in_a_string).contains("a"));
+}
+
 TEST(Json, RefusesWhatIsPastItsLimits) {
   const auto nested = [](int depth) {
     return "{\"a\":" + std::string(depth - 1, '[') + std::string(depth - 1, ']') + "}";
   };
   EXPECT_TRUE(parse_json_object(nested(kMaxJsonDepth)).contains("a"));
-  EXPECT_THAT([&] { parse_json_object(nested(kMaxJsonDepth + 1)); }, refuses_with("nested"));
+  EXPECT_THAT([&] { parse_json_object(nested(kMaxJsonDepth + 1)); }, refuses_with("nests deeper"));
   std::string wide = "{";
   for (int i = 0; i <= kMaxJsonKeys; ++i) wide += fmt::format("\"{}\":0,", i);
   EXPECT_THAT([&] { parse_json_object(wide); }, refuses_with("keys"));

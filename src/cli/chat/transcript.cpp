@@ -6,6 +6,7 @@
 
 #include "base/atomic_file.h"
 #include "base/error.h"
+#include "base/json_parsing.h"
 #include "base/text_file.h"
 
 namespace ridge::cli {
@@ -17,16 +18,9 @@ constexpr const char* kTranscriptFormat = "ridge-chat";
 constexpr uint64_t kTranscriptVersion = 1;
 
 Document parse_document(const std::string& text) {
-  static constexpr int kMaxDepth = 16;
-  try {
-    return Document::parse(text, [](int depth, Document::parse_event_t, const Document&) {
-      if (depth > kMaxDepth) throw InputError("it nests deeper than {} levels", kMaxDepth);
-      return true;
-    });
-  } catch (const Document::exception& error) {
-    const std::string_view cause = error.what();
-    throw InputError("it is not JSON: {:.200}", cause.substr(cause.find(' ') + 1));
-  }
+  constexpr int kMaxDepth = 16;
+  check_json_bounds(text, "it", {.depth = kMaxDepth});
+  return parse_ordered_json(text, "it is not JSON");
 }
 
 std::optional<std::string> text_field(const Document& object, const char* key, std::string_view owner) {

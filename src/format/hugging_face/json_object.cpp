@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/json_parsing.h"
 #include "base/mapped_file.h"
 #include "base/text_file.h"
 #include "format/diagnosis.h"
@@ -22,23 +23,9 @@ void check_size(std::string_view text) {
   if (text.size() > kMaxBytes) throw InputError("it has {} bytes of JSON, and the limit is {}", text.size(), kMaxBytes);
 }
 
-// Copying, comparing and printing a value all recurse, so the depth is bounded first.
-void check_depth(std::string_view text) {
-  int depth = 0;
-  bool quoted = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '\\') ++i;
-    if (c == '"') quoted = !quoted;
-    if (quoted) continue;
-    if (c == ']' || c == '}') --depth;
-    if ((c == '[' || c == '{') && ++depth > kMaxDepth) throw InputError("its JSON nests more than {} deep", kMaxDepth);
-  }
-}
-
 json parse_object(std::string_view text) {
   check_size(text);
-  check_depth(text);
+  check_json_bounds(text, "its JSON", {.depth = kMaxDepth});
   try {
     json value = json::parse(text);
     if (!value.is_object()) throw InputError("it holds a JSON {}, but must hold an object", value.type_name());

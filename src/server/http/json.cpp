@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/json_parsing.h"
 #include "base/json_string.h"
 #include "base/utf8.h"
 
@@ -38,33 +39,12 @@ size_t skip_string(std::string_view text, size_t at, std::vector<size_t>& unpair
   return at;
 }
 
-// Enforces the limits before the parser allocates anything, and returns the places of unpaired surrogates.
-std::vector<size_t> survey(std::string_view text) {
+std::vector<size_t> unpaired_surrogates(std::string_view text) {
   std::vector<size_t> unpaired;
-  std::vector<int> keys;  // of each open object or array
-  int values = 0;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char c = text[at];
-    if (c == '"') at = skip_string(text, at, unpaired);
-    if (c == '{' || c == '[') keys.push_back(0);
-    if ((c == '}' || c == ']') && !keys.empty()) keys.pop_back();
-    if (keys.size() > kMaxJsonDepth) throw InputError("the JSON is nested more than {} deep", kMaxJsonDepth);
-    if (c == ':' && !keys.empty() && ++keys.back() > kMaxJsonKeys) {
-      throw InputError("a JSON object has more than {} keys", kMaxJsonKeys);
-    }
-    if ((c == ',' || c == '{' || c == '[') && ++values > kMaxJsonValues) {
-      throw InputError("the JSON holds more than {} values", kMaxJsonValues);
-    }
+  for (size_t at = text.find('"'); at != std::string_view::npos; at = text.find('"', at + 1)) {
+    at = skip_string(text, at, unpaired);
   }
   return unpaired;
-}
-
-// The library's message, less its own prefix and the text that it quotes, which may be megabytes long.
-std::string_view cause_of(const nlohmann::json::exception& error) {
-  constexpr size_t kLongest = 200;
-  std::string_view message = error.what();
-  message.remove_prefix(message.find("] ") + 2);
-  return message.substr(0, std::min(message.find("; last read"), kLongest));
 }
 
 // Python's splitlines(), on which some clients read a stream, also ends a line at U+0085, U+2028 and U+2029.
@@ -79,19 +59,16 @@ nlohmann::ordered_json parse_json_object(std::string_view body) {
   if (body.empty()) throw InputError("the request has no body; it needs a JSON object");
   // The parser takes a zero byte for the end of its input.
   if (body.find('\0') != std::string_view::npos) throw InputError("the body is not valid JSON: it holds a zero byte");
+  check_json_bounds(body, "the JSON", {.depth = kMaxJsonDepth, .values = kMaxJsonValues, .keys = kMaxJsonKeys});
   std::string repaired;
-  if (const std::vector<size_t> unpaired = survey(body); !unpaired.empty()) {
+  if (const std::vector<size_t> unpaired = unpaired_surrogates(body); !unpaired.empty()) {
     repaired = body;
     for (const size_t at : unpaired) repaired.replace(at, kEscapeSize, "\\ufffd");
     body = repaired;
   }
-  try {
-    auto json = nlohmann::ordered_json::parse(body);
-    if (!json.is_object()) throw InputError("the body must be a JSON object, not {}", json.type_name());
-    return json;
-  } catch (const nlohmann::json::exception& error) {
-    throw InputError("the body is not valid JSON: {}", cause_of(error));
-  }
+  nlohmann::ordered_json json = parse_ordered_json(body, "the body is not valid JSON");
+  if (!json.is_object()) throw InputError("the body must be a JSON object, not {}", json.type_name());
+  return json;
 }
 
 void append_json_string(std::string& out, std::string_view text) {

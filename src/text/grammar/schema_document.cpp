@@ -5,6 +5,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "base/json_parsing.h"
 #include "text/grammar/grammar.h"
 #include "text/grammar/limits.h"
 #include "text/tokenizer/vocabulary.h"
@@ -16,6 +17,7 @@ using Json = nlohmann::ordered_json;
 using Type = JsonNode::Type;
 
 constexpr size_t kLargeObject = 32;
+constexpr size_t kMaxAddressBytes = 1024;  // each anchor and each $id below it holds a copy
 
 void check_depth(int depth) {
   if (depth > kMaxNesting) throw InputError("the schema nests deeper than the limit of {} levels", kMaxNesting);
@@ -116,6 +118,9 @@ void SchemaDocument::index(const JsonNode& schema, std::string base) {
       by_uri_[base + id->text] = &schema;
     } else {
       base = bases_[&schema] = absolute(id->text.substr(0, id->text.find('#')), base);
+      if (base.size() > kMaxAddressBytes) {
+        throw InputError("the schema has an $id longer than the limit of {} bytes", kMaxAddressBytes);
+      }
       by_uri_.emplace(base, &schema);
     }
   }
@@ -161,21 +166,8 @@ std::string schema_text(const Json& schema) {
 
 Json parse_schema(std::string_view text) {
   check_size(std::ssize(text));
-  int depth = 0;
-  bool in_string = false;
-  for (size_t at = 0; at < text.size(); ++at) {
-    if (text[at] == '"') in_string = !in_string;
-    if (text[at] == '\\') ++at;
-    if (in_string || at >= text.size()) continue;
-    if (text[at] == '[' || text[at] == '{') check_depth(++depth);
-    if (text[at] == ']' || text[at] == '}') --depth;
-  }
-  try {
-    return Json::parse(text);
-  } catch (const Json::exception& error) {
-    const std::string_view message = error.what();  // which starts with a code in brackets
-    throw InputError("the schema is not JSON: {}", utf8::sanitize(message.substr(message.find("] ") + 2, 300)));
-  }
+  check_json_bounds(text, "the schema", {.depth = kMaxNesting});
+  return parse_ordered_json(text, "the schema is not JSON");
 }
 
 }  // namespace ridge::text::grammar
