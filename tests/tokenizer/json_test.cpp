@@ -91,5 +91,34 @@ TEST(TokenizerJson, TakesRolesAndEndTokensFromTheConfigurations) {
   EXPECT_EQ(tokenizer.bytes(699), "");
 }
 
+// Literal ranges are followed through a normalizer a piece at a time.
+TEST(TokenizerJson, ANormalizedMarkerStaysTextInEveryLiteralRange) {
+  json patch = R"({"added_tokens": [{"id": 700, "content": "<m>", "special": true, "normalized": true}]})"_json;
+  for (const json& normalizer : R"([{"type": "NFKC"}, {"type": "Strip"}, {"type": "Lowercase"},
+      {"type": "Replace", "pattern": {"String": " "}, "content": "___"},
+      {"type": "Replace", "pattern": {"Regex": " +"}, "content": " "}])"_json) {
+    patch["normalizer"] = normalizer;
+    std::string text;
+    std::vector<ByteRange> literal;
+    for (size_t turn = 0; turn < 20; ++turn) {
+      const std::string message = "<m>\u00bd\u0130" + std::string(turn * 7, ' ');
+      for (const std::string& piece : {message, std::string("<m>")}) {
+        literal.push_back({text.size(), text.size() + piece.size()});
+        text += piece;
+      }
+      text += "<m>";
+    }
+    const Tokens tokens = patched_tokenizer("unsplit", patch).encode(text, {.literal = literal});
+    EXPECT_EQ(std::ranges::count(tokens, 700), 20) << normalizer;
+    EXPECT_EQ(tokens.back(), 700) << normalizer;
+  }
+}
+
+TEST(TokenizerJson, NumbersBeyondAnyIntegerAreNoTokens) {
+  const Tokenizer tokenizer =
+      patched_tokenizer("unsplit", json::object(), {{"config.json", R"({"eos_token_id": [1e300, -1e300, 5]})"}});
+  EXPECT_EQ(tokenizer.eos(), 5);
+}
+
 }  // namespace
 }  // namespace ridge::text

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/utf8.h"
+#include "text/tokenizer/limits.h"
 
 namespace ridge::text {
 namespace {
@@ -58,6 +59,9 @@ AddedTokens::AddedTokens(std::vector<AddedToken> tokens) : tokens_(std::move(tok
   std::erase_if(tokens_, [](const AddedToken& token) { return token.text.empty(); });
   std::ranges::sort(tokens_, {}, &AddedToken::text);
   for (const AddedToken& token : tokens_) {
+    if (token.text.size() > kMaxSearchedBytes) {
+      throw InputError("added token {} is longer than the limit of {} bytes", token.token, kMaxSearchedBytes);
+    }
     first_bytes_.set(static_cast<uint8_t>(token.text[0]));
     has_control_ |= token.control;
   }

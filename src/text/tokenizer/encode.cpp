@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "text/tokenizer/pipeline.h"
@@ -26,18 +27,39 @@ void check_input(std::string_view text, std::span<const ByteRange> literal) {
   }
 }
 
-// Where the literal ranges lie in the normalized form of the part of the text in `part`.
+// Where ascending offsets of a text lie in its normalized form. Each is found from the one before, by normalizing only
+// what lies between them, after `context` bytes of what precedes it.
+std::vector<size_t> moved_offsets(const Normalizer& normalizer, std::string_view text, std::vector<size_t> offsets,
+                                  size_t context) {
+  const auto length = [&](ByteRange range) { return normalize(normalizer, slice(text, range)).size(); };
+  size_t previous = 0;
+  size_t moved = 0;
+  for (size_t& offset : offsets) {
+    const size_t start = previous - std::min(previous, context);
+    moved += length({start, offset}) - length({start, previous});
+    previous = std::exchange(offset, moved);
+  }
+  return offsets;
+}
+
+// Where the literal ranges lie in the part of the text in `part`, once that is normalized to `normalized_bytes`.
 std::vector<ByteRange> literal_after_normalizing(const Normalizer& normalizer, std::string_view text, ByteRange part,
-                                                 std::span<const ByteRange> literal) {
-  const auto moved = [&](size_t offset) {
-    const ByteRange before{part.begin, std::clamp(offset, part.begin, part.end)};
-    return normalizer.empty() ? before.end - before.begin : normalize(normalizer, slice(text, before)).size();
-  };
-  std::vector<ByteRange> ranges;
+                                                 size_t normalized_bytes, std::span<const ByteRange> literal) {
+  constexpr size_t kUsualContext = 64;
+  std::vector<size_t> offsets;
   auto range = std::ranges::upper_bound(literal, part.begin, {}, &ByteRange::end);
   for (; range != literal.end() && range->begin < part.end; ++range) {
-    ranges.push_back({moved(range->begin), moved(range->end)});
+    for (const size_t edge : {range->begin, range->end}) {
+      offsets.push_back(std::clamp(edge, part.begin, part.end) - part.begin);
+    }
   }
+  if (offsets.empty()) return {};
+  offsets.push_back(part.end - part.begin);
+  std::vector<size_t> moved = moved_offsets(normalizer, slice(text, part), offsets, kUsualContext);
+  // A normalizer that looked further back, as Strip does in a long run of spaces, shows in the total.
+  if (moved.back() != normalized_bytes) moved = moved_offsets(normalizer, slice(text, part), offsets, SIZE_MAX);
+  std::vector<ByteRange> ranges;
+  for (size_t i = 0; i + 1 < moved.size(); i += 2) ranges.push_back({moved[i], moved[i + 1]});
   return ranges;
 }
 
@@ -47,7 +69,7 @@ void encode_part(const Pipeline& pipeline, std::string_view text, ByteRange part
   const std::string normalized = normalize(pipeline.normalizer, slice(text, part));
   std::vector<ByteRange> moved_literal;
   if (pipeline.normalized_added.has_control()) {
-    moved_literal = literal_after_normalizing(pipeline.normalizer, text, part, literal);
+    moved_literal = literal_after_normalizing(pipeline.normalizer, text, part, normalized.size(), literal);
   }
   for (const Segment& segment : pipeline.normalized_added.split(normalized, moved_literal)) {
     if (segment.token != kNoToken) {

@@ -75,6 +75,7 @@ void read_special_tokens(const Metadata& metadata, const Defaults& defaults, Pip
   if (metadata.find_bool("tokenizer.ggml.add_eos_token").value_or(false)) {
     pipeline.suffix = {require_token(pipeline.eos, "eos")};
   }
+  require_at_most(metadata, "tokenizer.ggml.eos_token_ids", kMaxVocabulary);
   std::vector<int64_t> ends;
   if (metadata.has("tokenizer.ggml.eos_token_ids")) ends = metadata.integers("tokenizer.ggml.eos_token_ids");
   ends.push_back(pipeline.eos.value_or(kNoToken));

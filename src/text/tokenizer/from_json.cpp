@@ -6,6 +6,7 @@
 #include "text/tokenizer/end_tokens.h"
 #include "text/tokenizer/json_components.h"
 #include "text/tokenizer/json_document.h"
+#include "text/tokenizer/limits.h"
 #include "text/tokenizer/pipeline.h"
 #include "text/tokenizer/word_list.h"
 
@@ -80,6 +81,9 @@ Vocabulary build_vocabulary(const VocabularyLists& lists, const std::vector<Adde
   return {std::move(spellings), std::move(types)};
 }
 
+// A config may number a token that the vocabulary lacks, or write -1 for none.
+int64_t to_id(const json& id) { return static_cast<int64_t>(std::clamp<double>(id.get<double>(), -1, kMaxVocabulary)); }
+
 // `role` is "bos", "eos" or "pad". The tokenizer's files name the token, and the model's files number it.
 std::optional<Token> find_role(const Configs& configs, const Vocabulary& vocabulary, std::string_view role) {
   for (const json* config : {&configs.tokenizer, &configs.special_tokens}) {
@@ -90,7 +94,7 @@ std::optional<Token> find_role(const Configs& configs, const Vocabulary& vocabul
   }
   for (const json* config : {&configs.generation, &configs.model}) {
     for (const json& id : member(*config, fmt::format("{}_token_id", role))) {
-      if (vocabulary.contains(id.get<int64_t>())) return id.get<Token>();
+      if (vocabulary.contains(to_id(id))) return static_cast<Token>(to_id(id));
     }
   }
   return std::nullopt;
@@ -125,7 +129,7 @@ void read_roles(const json& document, const Configs& configs, Pipeline& pipeline
   std::vector<int64_t> ends{pipeline.eos.value_or(kNoToken)};
   const json& generation_ends = member(configs.generation, "eos_token_id");
   for (const json& id : generation_ends.is_null() ? member(configs.model, "eos_token_id") : generation_ends) {
-    ends.push_back(id.get<int64_t>());
+    ends.push_back(to_id(id));
   }
   pipeline.end_tokens = settle_end_tokens(vocabulary, ends);
 }
@@ -160,9 +164,15 @@ Bpe bpe_of(const json& model, const Vocabulary& vocabulary, const PackedStrings&
 WordPiece word_piece_of(const json& model, const Vocabulary& vocabulary) {
   const Token unknown = read_unknown(model, vocabulary);
   if (unknown == kNoToken) throw InputError("WordPiece needs an unk_token that is in the vocabulary");
-  return {.later_prefix = model.value("continuing_subword_prefix", "##"),
-          .unknown = unknown,
-          .max_characters = model.value("max_input_chars_per_word", size_t{100})};
+  const double characters = std::clamp<double>(model.value("max_input_chars_per_word", 100.0), 0, INT32_MAX);
+  WordPiece pieces{.later_prefix = model.value("continuing_subword_prefix", "##"),
+                   .unknown = unknown,
+                   .max_characters = static_cast<size_t>(characters)};
+  const size_t longest = std::min(vocabulary.longest_spelling(), 4 * pieces.max_characters);
+  if (pieces.later_prefix.size() + longest > kMaxSearchedBytes) {
+    throw InputError("WordPiece has pieces longer than the limit of {} bytes", kMaxSearchedBytes);
+  }
+  return pieces;
 }
 
 Decoding read_decoding(const json& decoder, const PreTokenizer& steps) {

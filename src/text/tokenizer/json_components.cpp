@@ -3,8 +3,10 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "text/tokenizer/families.h"
 #include "text/tokenizer/json_document.h"
+#include "text/tokenizer/limits.h"
 
 namespace ridge::text {
 namespace {
@@ -13,6 +15,10 @@ using nlohmann::json;
 using Behavior = Split::Behavior;
 
 std::string string_at(const json& component, const char* key) { return component.at(key).get<std::string>(); }
+
+void check_count(size_t count, size_t limit, std::string_view what) {
+  if (count > limit) throw InputError("it has more than the limit of {} {}", limit, what);
+}
 
 Pattern read_pattern(const json& component) {
   const json& pattern = component.at("pattern");
@@ -34,6 +40,7 @@ MarkSpaces read_metaspace(const json& component) {
   MarkSpaces step{string_at(component, "replacement"),
                   parse_prefix_scheme(component.value("prepend_scheme", "always"))};
   if (step.mark.empty()) throw InputError("Metaspace has an empty replacement");
+  if (utf8::decode(step.mark).size != step.mark.size()) throw InputError("Metaspace's replacement is no one character");
   if (!component.value("add_prefix_space", true)) step.prefix = MarkSpaces::Prefix::kNever;
   return step;
 }
@@ -57,6 +64,7 @@ void read_template(const json& component, std::vector<Token>& prefix, std::vecto
     }
     const json& special = component.at("special_tokens").at(string_at(piece.at("SpecialToken"), "id"));
     for (const json& id : special.at("ids")) side->push_back(to_token(id));
+    check_count(before.size() + prefix.size() + suffix.size(), kMaxTokensAround, "tokens around a text");
   }
   prefix.insert(prefix.begin(), before.begin(), before.end());
 }
@@ -90,6 +98,7 @@ void read_normalizer(const json& component, Normalizer& steps) {
   } else {
     throw InputError("the normalizer '{}' is not supported", type);
   }
+  check_count(steps.size(), kMaxTokenizerSteps, "steps in its normalizer");
 }
 
 void read_pre_tokenizer(const json& component, PreTokenizer& steps) {
@@ -123,6 +132,7 @@ void read_pre_tokenizer(const json& component, PreTokenizer& steps) {
   } else {
     throw InputError("the pre-tokenizer '{}' is not supported", type);
   }
+  check_count(steps.size(), kMaxTokenizerSteps, "steps in its pre-tokenizer");
 }
 
 void read_post_processor(const json& component, std::vector<Token>& prefix, std::vector<Token>& suffix) {
@@ -135,6 +145,7 @@ void read_post_processor(const json& component, std::vector<Token>& prefix, std:
   } else if (type == "BertProcessing" || type == "RobertaProcessing") {
     prefix.insert(prefix.begin(), to_token(component.at("cls").at(1)));
     suffix.push_back(to_token(component.at("sep").at(1)));
+    check_count(prefix.size() + suffix.size(), kMaxTokensAround, "tokens around a text");
   } else if (type != "ByteLevel") {  // which only trims offsets
     throw InputError("the post-processor '{}' is not supported", type);
   }
@@ -164,6 +175,7 @@ void read_decoder(const json& component, Decoding& decoding) {
   } else if (type != "Fuse") {  // which only joins the tokens
     throw InputError("the decoder {} is not supported", component.dump());
   }
+  check_count(decoding.replacements.size(), kMaxTokenizerSteps, "steps in its decoder");
 }
 
 }  // namespace ridge::text

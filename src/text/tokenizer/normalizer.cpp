@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/utf8.h"
+#include "text/tokenizer/limits.h"
 
 namespace ridge::text {
 namespace {
@@ -78,6 +79,7 @@ std::string rewrite_matches(const Pattern& pattern, std::string_view text, const
   for (const ByteRange match : matcher.find_all(text)) {
     out += text.substr(at, match.begin - at);
     append_rewritten(out, text.substr(match.begin, match.end - match.begin));
+    check_growth(text.size(), out.size());
     at = match.end;
   }
   return out.append(text.substr(at));
@@ -98,6 +100,7 @@ std::string normalize(const Normalizer& normalizer, std::string_view text) {
   std::string out(text);
   for (const NormalizerStep& step : normalizer) {
     out = std::visit([&](const auto& kind) { return run_step(kind, out); }, step);
+    check_growth(text.size(), out.size());
   }
   return out;
 }

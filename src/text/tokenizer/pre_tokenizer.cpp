@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "text/tokenizer/limits.h"
 
 namespace ridge::text {
 namespace {
@@ -83,7 +84,10 @@ void cut_or_respell(const MarkSpaces& step, Words& words) {
 Words pre_tokenize(const PreTokenizer& steps, std::string_view text, bool starts_text) {
   if (text.empty()) return {};
   Words words{std::string(text), {{0, text.size()}}, starts_text};
-  for (const PreTokenizerStep& step : steps) std::visit([&](const auto& kind) { cut_or_respell(kind, words); }, step);
+  for (const PreTokenizerStep& step : steps) {
+    std::visit([&](const auto& kind) { cut_or_respell(kind, words); }, step);
+    check_growth(text.size(), words.text.size());
+  }
   return words;
 }
 

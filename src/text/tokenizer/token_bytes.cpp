@@ -1,11 +1,13 @@
 #include "text/tokenizer/token_bytes.h"
 
+#include "text/tokenizer/limits.h"
+
 namespace ridge::text {
 namespace {
 
 // Turns a spelling into its token's bytes, in place.
 void decode_spelling(TokenType type, const Decoding& decoding, std::string& bytes) {
-  if (type == TokenType::kControl || type == TokenType::kUnknown) return;
+  if (type == TokenType::kControl || type == TokenType::kUnknown || type == TokenType::kUnused) return;
   if (const auto byte = decoding.byte_tokens ? parse_byte_token(bytes) : std::nullopt) {
     bytes.assign(1, static_cast<char>(*byte));
     return;
@@ -15,7 +17,12 @@ void decode_spelling(TokenType type, const Decoding& decoding, std::string& byte
   if (const auto& prefix = decoding.continuation_prefix) {
     bytes = !prefix->empty() && bytes.starts_with(*prefix) ? bytes.substr(prefix->size()) : " " + bytes;
   }
-  for (const auto& [from, to] : decoding.replacements) bytes = replace_all(bytes, from, to);
+  const size_t original = bytes.size();
+  for (const auto& [from, to] : decoding.replacements) {
+    if (from.empty() || bytes.find(from) == std::string::npos) continue;
+    check_growth(original, bytes.size() / from.size() * to.size());
+    bytes = replace_all(bytes, from, to);
+  }
 }
 
 }  // namespace
