@@ -136,5 +136,12 @@ TEST(Prefill, TheReplyGoesOnFromIt) {
   EXPECT_THAT(subject.refusal(prefill("Sure", json)), HasSubstr("does not fit"));
 }
 
+TEST(ReasoningBudget, NeedsTokensThatCloseTheReasoning) {
+  const Tokenizer tokenizer = tokenizer_of(vocabulary_of(control_marks()));
+  const ChatModel model(ChatTemplate(small_template("hermes")), tokenizer, /*logits=*/'A');
+  EXPECT_THAT(test::refusal([&] { model.prepare_chat(Subject::body({{"reasoning_budget", 1}})).make_mask(); }),
+              HasSubstr("no tokens for </think>"));
+}
+
 }  // namespace
 }  // namespace ridge::text

@@ -113,5 +113,16 @@ TEST(Chat, NamesWhatIsWrongWithARequest) {
   for (const auto& [messages, cause] : cases) EXPECT_THAT(prompt_of(kTurn, messages), testing::HasSubstr(cause));
 }
 
+TEST(Chat, GivesUpOnConcessionsOnceTheirTrialsHaveUsedTheSteps) {
+  // Each trial takes a tenth of the steps, and the developer's message shows only in the 33rd.
+  const ChatTemplate chat(
+      "{% for i in range(17) %}{% set x = 'a' * 10**7 %}{% endfor %}"
+      "{% for m in messages if m.role == 'user' %}{{ m.content }}{% endfor %}");
+  EXPECT_EQ(chat.render_request(R"({"messages": [{"role": "user", "content": ["a"]}, {"role": "assistant"},
+    {"role": "assistant", "thinking": "t", "content": ""}, {"role": "developer", "content": "b"}]})")
+                .text,
+            "a");
+}
+
 }  // namespace
 }  // namespace ridge::text

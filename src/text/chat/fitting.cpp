@@ -99,16 +99,35 @@ class Trace {
   std::vector<Marker> markers_;
 };
 
-std::optional<std::string> try_render(const jinja::Template& layout, const Trace& trace, unsigned concessions) {
-  try {
-    // A blank before the prompt keeps every marker's offset above zero.
-    return " " + layout.render(template_variables(trace.conversation(), concessions)).bytes();
-  } catch (const jinja::LimitError&) {
-    throw;
-  } catch (const InputError&) {
-    return std::nullopt;
+// Renders a trace under one set of concessions after another. There are thousands of sets, so the work is counted.
+class Trials {
+ public:
+  Trials(const jinja::Template& layout, const Trace& trace) : layout_(layout), trace_(trace) {}
+
+  bool exhausted() const { return steps_ > jinja::kMaxSteps; }
+
+  std::optional<std::string> render(unsigned concessions) {
+    constexpr uint64_t kStepsToRespell = 32;  // one message
+    std::optional<std::string> prompt;
+    uint64_t steps = 0;
+    try {
+      const Dict variables = template_variables(trace_.conversation(), concessions);
+      // A blank before the prompt keeps every marker's offset above zero.
+      prompt = " " + layout_.render(variables, std::time(nullptr), steps).bytes();
+    } catch (const jinja::LimitError&) {
+      throw;
+    } catch (const InputError&) {
+      prompt.reset();
+    }
+    steps_ += steps + kStepsToRespell * trace_.conversation().messages.size();
+    return prompt;
   }
-}
+
+ private:
+  const jinja::Template& layout_;
+  const Trace& trace_;
+  uint64_t steps_ = 0;
+};
 
 size_t count_nones(std::string_view text) {
   size_t count = 0;
@@ -119,21 +138,22 @@ size_t count_nones(std::string_view text) {
 unsigned choose_concessions(const jinja::Template& layout, const Conversation& conversation) {
   const unsigned possible = possible_concessions(conversation);
   const Trace trace(conversation);
+  Trials trials(layout, trace);
   unsigned best = 0;
   int fewest_faults = INT_MAX;
   unsigned concessions = 0;
   do {
-    if (const auto prompt = try_render(layout, trace, concessions)) {
+    if (const auto prompt = trials.render(concessions)) {
       int faults = trace.count_faults(*prompt, concessions);
       if ((possible & ~concessions & kEmptyContent) != 0 && count_nones(*prompt) != 0) {
-        const auto emptied = try_render(layout, trace, concessions | kEmptyContent);
+        const auto emptied = trials.render(concessions | kEmptyContent);
         faults += emptied && count_nones(*emptied) < count_nones(*prompt) ? 1 : 0;
       }
       if (faults < fewest_faults) best = concessions;
       fewest_faults = std::min(fewest_faults, faults);
     }
     concessions = (concessions - possible) & possible;  // the next larger subset
-  } while (fewest_faults != 0 && concessions != 0);
+  } while (fewest_faults != 0 && concessions != 0 && !trials.exhausted());
   return best;
 }
 

@@ -10,6 +10,8 @@ namespace {
 
 using jinja::Value;
 
+constexpr size_t kMaxValues = 2 * jinja::kMaxItems;
+
 // Receives nlohmann's SAX events, so that depth and size are refused as they arrive.
 class ValueBuilder {
  public:
@@ -54,6 +56,8 @@ class ValueBuilder {
   bool add(Value value) {
     open_.back().push_back(std::move(value));
     jinja::check_item_count(open_.back().size());
+    if (++values_ > kMaxValues)
+      throw jinja::LimitError("JSON has more than the limit of {} keys and values", kMaxValues);
     return true;
   }
 
@@ -64,6 +68,7 @@ class ValueBuilder {
   }
 
   std::vector<jinja::List> open_;  // an object is its keys and values in turn
+  size_t values_ = 0;
 };
 
 }  // namespace

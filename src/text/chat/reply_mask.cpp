@@ -12,8 +12,12 @@ namespace {
 // Closes the reasoning once it has used up its budget.
 class Budget {
  public:
-  explicit Budget(std::shared_ptr<const ReplyShape> shape)
-      : shape_(std::move(shape)), close_(shape_->tokenizer.encode(shape_->reasoning->close, {.add_special = false})) {}
+  Budget(std::shared_ptr<const ReplyShape> shape, int64_t logits)
+      : shape_(std::move(shape)), close_(shape_->tokenizer.encode(shape_->reasoning->close, {.add_special = false})) {
+    if (close_.empty() || std::ranges::max(close_) >= logits) {
+      throw InputError("the model has no tokens for {}, which a reasoning budget needs", shape_->reasoning->close);
+    }
+  }
   // A reader cannot be copied, so a copy reads the reply again, but only if it gets as far as the budget could end.
   Budget(const Budget& other) : shape_(other.shape_), close_(other.close_), free_until_(other.free_until_) {}
   Budget& operator=(const Budget&) = delete;
@@ -55,7 +59,7 @@ class ReplyMask {
  public:
   ReplyMask(const std::shared_ptr<const ReplyShape>& shape, std::optional<grammar::Matcher> matcher, int64_t logits)
       : matcher_(std::move(matcher)), words_(ceil_div(logits, int64_t{32})) {
-    if (shape->reasoning_budget >= 0) budget_.emplace(shape);
+    if (shape->reasoning_budget >= 0) budget_.emplace(shape, logits);
   }
 
   std::span<const uint32_t> operator()(std::span<const Token> history) {

@@ -17,6 +17,19 @@ Value Evaluator::evaluate(const Expression& expression, Scope& scope) {
       return look_up(expression, scope);
     case Kind::kBlockText:
       return block_text_;
+    case Kind::kAttribute: {
+      const Value object = evaluate(operands[0], scope);
+      line_ = expression.line;
+      return get_attribute(runtime_, object, expression.value);
+    }
+    case Kind::kBinary: {
+      const Value left = evaluate(operands[0], scope);
+      const Value right = evaluate(operands[1], scope);
+      line_ = expression.line;
+      Value result = apply(runtime_, expression.op, left, right);
+      runtime_.track(result);
+      return result;
+    }
     case Kind::kCall:
       return call(expression, scope);
     case Kind::kFilter:
@@ -33,26 +46,25 @@ Value Evaluator::evaluate(const Expression& expression, Scope& scope) {
     }
     case Kind::kConditional:
       return evaluate(operands[evaluate(operands[0], scope).truthy() ? 1 : 2], scope);
-    default:
-      return evaluate_operands(expression, scope);
+    default: {
+      Value result = evaluate_operands(expression, scope);
+      runtime_.track(result);
+      return result;
+    }
   }
 }
 
-// The expressions that need the values of all their operands.
+// The less common expressions that need the values of all their operands.
 Value Evaluator::evaluate_operands(const Expression& expression, Scope& scope) {
   List values;
   values.reserve(expression.operands.size());
   for (const Expression& operand : expression.operands) values.push_back(evaluate(operand, scope));
   line_ = expression.line;
   switch (expression.kind) {
-    case Kind::kAttribute:
-      return get_attribute(runtime_, values[0], expression.value);
     case Kind::kItem:
       return get_item(runtime_, values[0], values[1]);
     case Kind::kSlice:
       return get_slice(runtime_, values[0], values[1], values[2], values[3]);
-    case Kind::kBinary:
-      return apply(runtime_, expression.op, values[0], values[1]);
     case Kind::kSign:
       if (!values[0].defined().is_number()) throw InputError("a sign does not work on {}", values[0].type_name());
       return apply(runtime_, Operator::kMultiply, expression.value, values[0]);

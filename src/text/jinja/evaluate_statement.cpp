@@ -47,7 +47,7 @@ class Evaluator::Loop : public Object {
     if (!statement_.recursive) throw InputError("only a loop marked 'recursive' can be called");
     Text out;
     evaluator_.run_for(statement_, call.required(0, "iterable"), level_ + 1, scope_, out);
-    return Value::string(std::move(out));
+    return evaluator_.captured(std::move(out));
   }
 
   size_t index = 0;
@@ -101,7 +101,7 @@ class Evaluator::Macro : public Object {
     call.check_all_taken();
     Text out;
     evaluator_.run(statement_.blocks[0], scope, out);
-    return Value::string(std::move(out));
+    return evaluator_.captured(std::move(out));
   }
 
  private:
@@ -183,12 +183,16 @@ Evaluator::Flow Evaluator::run_for(const Statement& statement, const Value& sour
   bool finished_a_turn = false;
   Loop& loop = runtime_.make<Loop>(*this, statement, scope, items, level);
   const Value loop_name = Value::string("loop");
+  ScopePtr turn;
+  size_t own_variables = 0;
   for (size_t i = 0; i < items.items().size(); ++i) {
     runtime_.spend(kStepsPerTurn);
     loop.index = i;
-    const ScopePtr turn = inner_scope(scope);
+    // The last turn's scope serves again if nothing holds it, and it has only the variables that each turn sets.
+    if (turn.use_count() != 1 || turn->variables.size() != own_variables) turn = inner_scope(scope);
     turn->variables.set(loop_name, Value::object(loop));
     assign(target, items.items()[i], *turn);
+    own_variables = turn->variables.size();
     const Flow flow = run(statement.blocks[0], turn, out);
     if (flow == Flow::kBreak) break;
     finished_a_turn = finished_a_turn || flow == Flow::kNext;
@@ -209,7 +213,7 @@ Evaluator::Flow Evaluator::run_with(const Statement& statement, const ScopePtr& 
 Evaluator::Flow Evaluator::run_filtered(const Statement& statement, const ScopePtr& scope, Text& out) {
   Text body;
   if (const Flow flow = run(statement.blocks[0], inner_scope(scope), body); flow != Flow::kNext) return flow;
-  block_text_ = Value::string(std::move(body));
+  block_text_ = captured(std::move(body));
   const Value result = evaluate(statement.expressions.back(), *scope);
   if (statement.kind == Kind::kFilter) {
     print(result, out);
@@ -232,6 +236,12 @@ void Evaluator::assign(const Expression& target, const Value& value, Scope& scop
     throw InputError("cannot unpack {} values into {} names", parts.items().size(), target.operands.size());
   }
   for (size_t i = 0; i < target.operands.size(); ++i) assign(target.operands[i], parts.items()[i], scope);
+}
+
+Value Evaluator::captured(Text output) {
+  Value value = Value::string(std::move(output));
+  runtime_.track(value);
+  return value;
 }
 
 void Evaluator::print(const Value& value, Text& out) {

@@ -14,7 +14,7 @@ using ScopePtr = std::shared_ptr<Scope>;
 // One rendering. Errors do not name their line; line() gives it.
 class Evaluator {
  public:
-  explicit Evaluator(std::time_t now) : runtime_(now) {}
+  Evaluator(std::time_t now, uint64_t& steps) : runtime_(now, steps) {}
 
   Text render(const Block& block, const Dict& variables);
   int line() const { return line_; }
@@ -32,6 +32,8 @@ class Evaluator {
   Flow run_filtered(const Statement& statement, const ScopePtr& scope, Text& out);
   void assign(const Expression& target, const Value& value, Scope& scope);
   void print(const Value& value, Text& out);
+  // The output of a macro or a block, as a value.
+  Value captured(Text output);
 
   Value evaluate(const Expression& expression, Scope& scope);
   Value evaluate_operands(const Expression& expression, Scope& scope);

@@ -157,7 +157,7 @@ Value follow_path(Runtime& runtime, Value value, std::string_view path) {
 
 }  // namespace
 
-Text percent_format(const Text& pattern, const Value& arguments) {
+Text percent_format(Runtime& runtime, const Text& pattern, const Value& arguments) {
   const List values = arguments.type() == Value::Type::kTuple ? arguments.items() : List{arguments};
   size_t used = 0;
   Text result;
@@ -178,6 +178,7 @@ Text percent_format(const Text& pattern, const Value& arguments) {
       value = &values[used++];
     }
     if (value == nullptr) throw InputError("a % format has too few arguments");
+    runtime.spend_bytes(value->deep_bytes());
     result.append(format_percent_field(*value, take_percent_field(rest)));
   }
   if (used < values.size() && !arguments.is_dict()) throw InputError("a % format has too many arguments");

@@ -5,7 +5,7 @@
 namespace ridge::text::jinja {
 
 // Python's `pattern % arguments`.
-Text percent_format(const Text& pattern, const Value& arguments);
+Text percent_format(Runtime& runtime, const Text& pattern, const Value& arguments);
 
 // Python's `pattern.format(*positional, **keywords)`.
 Text brace_format(Runtime& runtime, const Text& pattern, const List& positional, const Dict& keywords);

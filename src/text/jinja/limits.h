@@ -16,7 +16,9 @@ inline constexpr int kMaxDataDepth = 200;                   // lists and dicts i
 inline constexpr size_t kMaxTextBytes = size_t{64} << 20;   // one string, or the output
 inline constexpr size_t kMaxDataBytes = size_t{256} << 20;  // one list or dict, with all that it holds
 inline constexpr size_t kMaxItems = size_t{1} << 21;
-inline constexpr int64_t kMaxRange = 100'000;  // as in Jinja2's sandbox
+inline constexpr size_t kMaxLiveBytes = size_t{256} << 20;  // the strings and lists that a rendering has made and holds
+inline constexpr int kMaxKeysWithOneHash = 32;              // in a dict; only NaN and huge integers come near it
+inline constexpr int64_t kMaxRange = 100'000;               // as in Jinja2's sandbox
 // A step is one statement, expression or turn of a loop, or kBytesPerStep bytes that one of them reads or builds.
 inline constexpr uint64_t kMaxSteps = 50'000'000;
 inline constexpr uint64_t kBytesPerStep = 32;

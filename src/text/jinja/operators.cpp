@@ -98,7 +98,7 @@ Value repeat(const Value& sequence, const Value& times) {
   return Value::list(std::move(items), sequence.type());
 }
 
-Value combine(Operator op, const Value& a, const Value& b) {
+Value combine(Runtime& runtime, Operator op, const Value& a, const Value& b) {
   if (op == Operator::kConcatenate) {
     Text joined = to_text(a);
     append_text(b, joined);
@@ -107,7 +107,7 @@ Value combine(Operator op, const Value& a, const Value& b) {
   if (a.is_number() && b.is_number()) return arithmetic(op, a, b);
   if (op == Operator::kAdd) return add(a, b);
   if (op == Operator::kMultiply) return a.is_integral() ? repeat(b, a) : repeat(a, b);
-  if (op == Operator::kModulo && a.is_string()) return Value::string(percent_format(a.text(), b));
+  if (op == Operator::kModulo && a.is_string()) return Value::string(percent_format(runtime, a.text(), b));
   refuse(op, a, b);
 }
 
@@ -147,7 +147,7 @@ Value apply(Runtime& runtime, Operator op, const Value& a, const Value& b) {
     runtime.spend_bytes(std::min(a.deep_bytes(), b.deep_bytes()));
     return Value::boolean(compare(op, a, b));
   }
-  Value result = combine(op, a, b);
+  Value result = combine(runtime, op, a, b);
   runtime.spend_bytes(std::max(result.shallow_bytes(), a.shallow_bytes()));
   return result;
 }

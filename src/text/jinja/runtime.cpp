@@ -18,6 +18,23 @@ void Runtime::spend(uint64_t steps) {
   if (steps_ > kMaxSteps) throw LimitError("rendering takes more than the limit of {} steps", kMaxSteps);
 }
 
+void Runtime::track(const Value& value) {
+  constexpr size_t kLeastBytes = 256;  // the steps bound what smaller values can take
+  constexpr size_t kLeastSweptBytes = size_t{1} << 20;
+  if (value.shallow_bytes() < kLeastBytes) return;
+  std::weak_ptr<const void> contents = value.contents();
+  if (contents.use_count() != 1) return;
+  tracked_bytes_ += tracked_.emplace_back(Tracked{std::move(contents), value.shallow_bytes()}).bytes;
+  if (tracked_bytes_ <= sweep_at_) return;
+  std::erase_if(tracked_, [](const Tracked& each) { return each.contents.expired(); });
+  tracked_bytes_ = 0;
+  for (const Tracked& each : tracked_) tracked_bytes_ += each.bytes;
+  if (tracked_bytes_ > kMaxLiveBytes) {
+    throw LimitError("rendering holds more than the limit of {} MiB at once", kMaxLiveBytes >> 20);
+  }
+  sweep_at_ = tracked_bytes_ + std::max(tracked_bytes_ / 8, kLeastSweptBytes);
+}
+
 void Runtime::adopt(Object* object) {
   objects_.push_back(std::unique_ptr<Object>(object));
   spend(kStepsPerObject);
@@ -81,12 +98,15 @@ Value Call::invoke(Builtin function) {
   for (const Value& argument : positional) bytes += argument.is_string() ? argument.shallow_bytes() : 0;
   runtime.spend(1);
   runtime.spend_bytes(kBuiltinByteCost * bytes);
+  runtime.track(result);
   return result;
 }
 
 Value Generator::of(Runtime& runtime, List items) {
   runtime.spend_bytes(items.size() * sizeof(Value));
-  return Value::object(runtime.make<Generator>(Value::list(std::move(items))));
+  Value list = Value::list(std::move(items));
+  runtime.track(list);
+  return Value::object(runtime.make<Generator>(std::move(list)));
 }
 
 List Generator::take(size_t count) {

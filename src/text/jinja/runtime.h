@@ -26,12 +26,15 @@ class Object {
 // to each other in cycles and chains without leaking or being destroyed recursively.
 class Runtime {
  public:
-  explicit Runtime(std::time_t now) : now_(now) {}
+  // `steps` counts on from its value.
+  Runtime(std::time_t now, uint64_t& steps) : now_(now), steps_(steps) {}
 
   std::time_t now() const { return now_; }
 
   void spend(uint64_t steps);
   void spend_bytes(uint64_t bytes) { spend(bytes / kBytesPerStep); }
+  // Counts a new value against kMaxLiveBytes for as long as it lives.
+  void track(const Value& value);
 
   template <class T, class... Args>
   T& make(Args&&... args) {
@@ -41,10 +44,18 @@ class Runtime {
   }
 
  private:
+  struct Tracked {
+    std::weak_ptr<const void> contents;
+    size_t bytes = 0;
+  };
+
   void adopt(Object* object);
 
   std::time_t now_;
-  uint64_t steps_ = 0;
+  uint64_t& steps_;
+  std::vector<Tracked> tracked_;
+  size_t tracked_bytes_ = 0;
+  size_t sweep_at_ = 0;  // the bytes at which the dead are next taken out
   std::vector<std::unique_ptr<Object>> objects_;
 };
 

@@ -214,6 +214,7 @@ std::function<Value(const Value&)> named_function(Call& call, size_t position, B
   if (positional.size() > kMaxSyntaxNesting) throw LimitError("{}() has too many arguments", call.name);
   return [&call, name, function = find(name), positional, keywords = call.take_keywords()](const Value& item) {
     if (function == nullptr) throw InputError("{}() does not know '{}'", call.name, name);
+    call.runtime.spend(positional.size() + keywords.size());
     Call inner(call.runtime, name, item);
     inner.positional = positional;
     inner.keywords.assign(keywords.begin(), keywords.end());

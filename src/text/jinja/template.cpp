@@ -8,7 +8,12 @@ namespace ridge::text::jinja {
 Template::Template(std::string_view source) : statements_(std::make_shared<Block>(parse(source))) {}
 
 Text Template::render(const Dict& variables, std::time_t now) const {
-  Evaluator evaluator(now);
+  uint64_t steps = 0;
+  return render(variables, now, steps);
+}
+
+Text Template::render(const Dict& variables, std::time_t now, uint64_t& steps) const {
+  Evaluator evaluator(now, steps);
   try {
     return evaluator.render(*statements_, variables);
   } catch (const LimitError& error) {

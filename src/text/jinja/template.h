@@ -19,6 +19,8 @@ class Template {
 
   // `now` is the time that strftime_now prints.
   Text render(const Dict& variables, std::time_t now = std::time(nullptr)) const;
+  // Adds to `steps` those that it takes, even if it fails. It is the sum that may not pass kMaxSteps.
+  Text render(const Dict& variables, std::time_t now, uint64_t& steps) const;
 
  private:
   std::shared_ptr<const std::vector<Statement>> statements_;

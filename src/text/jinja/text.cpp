@@ -19,6 +19,9 @@ void Text::mark(size_t begin, size_t end) {
   if (!literal_.empty() && literal_.back().end == begin) {
     literal_.back().end = end;
   } else {
+    if (literal_.size() == kMaxItems) {
+      throw LimitError("a string holds more than the limit of {} pieces of a request's text", kMaxItems);
+    }
     literal_.push_back({begin, end});
   }
 }

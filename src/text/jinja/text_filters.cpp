@@ -90,7 +90,7 @@ Value wordcount(Call& call) {
 
 Value format(Call& call) {
   const Value arguments = call.keywords.empty() ? Value::tuple(call.take_rest(0)) : Value::dict(call.take_keywords());
-  return Value::string(percent_format(input_string(call).text(), arguments));
+  return Value::string(percent_format(call.runtime, input_string(call).text(), arguments));
 }
 
 Value urlencode(Call& call) {

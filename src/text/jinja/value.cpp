@@ -180,19 +180,29 @@ size_t hash_key(const Value& key) {
   return hash;
 }
 
+// A key that is no string is hashed all the same, since that is what refuses a list.
+size_t hash_unless_scanned(const Value& key, size_t entries) {
+  return key.is_string() && entries <= kScannedEntries ? 0 : hash_key(key);
+}
+
 }  // namespace
 
 template <class Matches>
 size_t Dict::position(size_t hash, Matches matches) const {
   if (positions_.empty()) return std::ranges::find_if(entries_, matches, &Entry::first) - entries_.begin();
+  int tried = 0;
   for (auto [it, end] = positions_.equal_range(hash); it != end; ++it) {
+    if (++tried > kMaxKeysWithOneHash) {
+      throw LimitError("a dict has more than the limit of {} keys with one hash", kMaxKeysWithOneHash);
+    }
     if (matches(entries_[it->second].first)) return it->second;
   }
   return size();
 }
 
 void Dict::set(const Value& key, Value value) {
-  const size_t index = position(hash_key(key), [&](const Value& other) { return equal(key, other); });
+  const size_t index =
+      position(hash_unless_scanned(key, size()), [&](const Value& other) { return equal(key, other); });
   if (index < size()) {
     entries_[index].second = std::move(value);
     return;
@@ -203,12 +213,13 @@ void Dict::set(const Value& key, Value value) {
 }
 
 const Value* Dict::find(const Value& key) const {
-  const size_t index = position(hash_key(key), [&](const Value& other) { return equal(key, other); });
+  const size_t index =
+      position(hash_unless_scanned(key, size()), [&](const Value& other) { return equal(key, other); });
   return index < size() ? &entries_[index].second : nullptr;
 }
 
 const Value* Dict::find(std::string_view key) const {
-  const size_t index = position(std::hash<std::string_view>()(key),
+  const size_t index = position(positions_.empty() ? 0 : std::hash<std::string_view>()(key),
                                 [&](const Value& other) { return other.is_string() && other.bytes() == key; });
   return index < size() ? &entries_[index].second : nullptr;
 }

@@ -89,6 +89,8 @@ class Value {
   // Bytes in the value itself, and with all that it holds, where a part that is shared counts each time.
   size_t shallow_bytes() const;
   size_t deep_bytes() const { return sizeof(Value) + held_bytes_; }
+  // Expires with the last copy of a string, list or dict.
+  std::weak_ptr<const void> contents() const { return contents_; }
 
  private:
   void hold(const Value& part);
