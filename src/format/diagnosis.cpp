@@ -88,15 +88,12 @@ void check_shape(const Tensor& tensor) {
   }
 }
 
-void check_no_overlap(const std::vector<Tensor>& tensors) {
-  std::vector<const Tensor*> sorted;
-  sorted.reserve(tensors.size());
-  for (const Tensor& tensor : tensors) sorted.push_back(&tensor);
-  std::ranges::sort(sorted, {}, &Tensor::data);
-  for (size_t i = 1; i < sorted.size(); ++i) {
-    if (sorted[i - 1]->data + sorted[i - 1]->bytes() > sorted[i]->data) {
-      throw InputError("the file is damaged: tensors {} and {} overlap", printable(sorted[i - 1]->name),
-                       printable(sorted[i]->name));
+void check_no_overlap(std::vector<Extent> tensors) {
+  std::ranges::sort(tensors, {}, &Extent::data);
+  for (size_t i = 1; i < tensors.size(); ++i) {
+    if (tensors[i - 1].data + tensors[i - 1].bytes > tensors[i].data) {
+      throw InputError("the file is damaged: tensors {} and {} overlap", printable(tensors[i - 1].name),
+                       printable(tensors[i].name));
     }
   }
 }

@@ -26,8 +26,15 @@ void reject_impostor(std::string_view bytes);
 // Throws an InputError unless the dimensions are positive, fit the type's blocks and give a size far from overflow.
 void check_shape(const Tensor& tensor);
 
+// A tensor's place in its file.
+struct Extent {
+  std::string_view name;
+  const std::byte* data = nullptr;
+  int64_t bytes = 0;
+};
+
 // Throws an InputError if two tensors of one file share bytes.
-void check_no_overlap(const std::vector<Tensor>& tensors);
+void check_no_overlap(std::vector<Extent> tensors);
 
 // Returns read(), and puts a file's name before the message of any InputError.
 template <class Read>

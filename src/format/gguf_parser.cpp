@@ -182,10 +182,13 @@ class Parser {
       needed = std::max(needed, start + offsets[i] + tensors[i].bytes());
     }
     if (needed > bytes_.size()) throw_truncated(bytes_.size(), needed);
+    std::vector<Extent> extents;
+    extents.reserve(tensors.size());
     for (size_t i = 0; i < tensors.size(); ++i) {
       tensors[i].data = reinterpret_cast<const std::byte*>(bytes_.data()) + start + offsets[i];
+      extents.push_back({tensors[i].name, tensors[i].data, tensors[i].bytes()});
     }
-    check_no_overlap(tensors);
+    check_no_overlap(std::move(extents));
   }
 
   std::string_view bytes_;

@@ -70,7 +70,7 @@ class HeaderFetch {
     constexpr uint64_t kFirstBytes = 1 << 20;
     const Paths shards = choose_gguf(paths_, name_.variant).files;
     for (const std::string& path : shards) {
-      const RemoteFile& remote = file(path);
+      const RemoteFile& remote = listing_.file(path);
       std::string start;
       do {
         extend(remote, start, std::max<uint64_t>(3 * start.size(), kFirstBytes));
@@ -85,7 +85,7 @@ class HeaderFetch {
     fetch_whole("config.json");
     const bool single = has_path(paths_, kSingleWeights);
     for (const std::string& path : single ? Paths{kSingleWeights} : indexed_shards(fetch_whole(kWeightIndex))) {
-      const RemoteFile& remote = file(path);
+      const RemoteFile& remote = listing_.file(path);
       std::string start;
       extend(remote, start, kFirstBytes);
       // The reader refuses a length that is wrong.
@@ -97,16 +97,10 @@ class HeaderFetch {
   }
 
   fs::path fetch_whole(const std::string& path) {
-    const RemoteFile& remote = file(path);
+    const RemoteFile& remote = listing_.file(path);
     std::string bytes;
     extend(remote, bytes, remote.size);
     return write(remote, bytes);
-  }
-
-  const RemoteFile& file(const std::string& path) const {
-    const auto found = std::ranges::find(listing_.files, path, &RemoteFile::path);
-    if (found == listing_.files.end()) throw InputError("its index names {}, which it does not hold", path);
-    return *found;
   }
 
   // Makes `start` the file's first `bytes` bytes, or all of it.

@@ -68,12 +68,11 @@ class Download {
   }
 
   const RemoteFile& file(const std::string& path) const {
-    const auto found = std::ranges::find(listing_.files, path, &RemoteFile::path);
-    if (found == listing_.files.end()) throw InputError("its index names {}, which it does not hold", path);
-    if (found->hash.empty()) {
+    const RemoteFile& found = listing_.file(path);
+    if (found.hash.empty()) {
       throw IoError("the hub gives no valid hash for {}; a gated model needs its terms accepted and HF_TOKEN", path);
     }
-    return *found;
+    return found;
   }
 
   void announce(const Paths& wanted) const {

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/json_parsing.h"
 #include "base/text_file.h"
 #include "hub/listing.h"
 
@@ -46,8 +47,10 @@ bool has_word(const std::string& text, const std::string& word) {
 
 // The stem's last word if that tells it from the others, else its last two words, and so on.
 std::string shortest_variant(const std::vector<GgufModel>& models, const GgufModel& model) {
-  for (size_t at = model.stem.size(); at-- > 0;) {
+  int words_left = 16;  // each costs a search of every model
+  for (size_t at = model.stem.size(); words_left > 0 && at-- > 0;) {
     if (std::string_view("-./").find(model.stem[at]) == std::string_view::npos) continue;
+    --words_left;
     std::string variant = model.stem.substr(at + 1);
     if (!variant.empty() && find_variant(models, variant) == &model) return variant;
   }
@@ -149,7 +152,10 @@ Paths support_files(const Paths& paths) {
 
 Paths indexed_shards(const std::filesystem::path& index) {
   constexpr int64_t kMaxIndexBytes = int64_t{128} << 20;
-  const auto document = nlohmann::json::parse(read_file(index, kMaxIndexBytes), nullptr, false);
+  constexpr int kMaxIndexDepth = 64;
+  const std::string text = read_file(index, kMaxIndexBytes);
+  check_json_bounds(text, kWeightIndex, {.depth = kMaxIndexDepth});
+  const auto document = nlohmann::json::parse(text, nullptr, false);
   const auto map = document.find("weight_map");
   if (map == document.end() || map->empty()) throw InputError("{} is no JSON with a weight_map", kWeightIndex);
   std::set<std::string> shards;

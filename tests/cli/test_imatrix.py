@@ -98,11 +98,12 @@ def older_format(name, values, calls=4):
         (older_format(Q, [np.nan] * WIDTH), "damaged"),
         (older_format("blk.9.attn_q.weight", [1] * WIDTH), "none of this model's"),
         (b"\xff" * 64, "no importance matrix"),
+        (Gguf({}, {f"{Q}.in_sum2": np.full(WIDTH, 1e30), f"{Q}.counts": np.full(1, 1e-30)}).bytes(), "damaged"),
         (b"<html>", "HTML"),
         (Gguf({}, {"a": np.ones(4)}).bytes(), "no importance matrix"),
         (Gguf({}, {f"{Q}.in_sum2": np.ones(WIDTH)}).bytes(), "counts"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_wrong_matrix_is_refused(ridge, tiny, tmp_path, contents, words):
     (tmp_path / "i").write_bytes(contents)

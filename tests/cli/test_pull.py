@@ -238,7 +238,7 @@ def test_a_full_disk_is_named(hub):
     assert "Free some space" in process.communicate()[1]
     assert process.returncode == 1
     hub.assert_nothing_passes_for_whole()
-    hub.rewrite = lambda answer: answer.replace("300000", str(2**60))
+    hub.rewrite = lambda answer: answer.replace("300000", str(2**46))
     assert "free" in hub.fail("pull", "hf:o/folder")
 
 

@@ -30,5 +30,20 @@ TEST(GoTemplate, RefusesDeepNesting) {
   EXPECT_THAT(test::refusal([] { to_jinja("{{" + std::string(100'000, '(') + "}}"); }), testing::HasSubstr("32 deep"));
 }
 
+TEST(GoTemplate, RefusesWhatWouldGrowExponentially) {
+  std::string comparisons = ".Role";
+  std::string blocks;
+  std::string actions;
+  for (int depth = 0; depth < 30; ++depth) {
+    comparisons = "(eq " + comparisons + " 1 2 3)";
+    blocks += "{{ with or . . . }}";
+  }
+  for (int count = 0; count < 1000; ++count) actions += "{{ . }}";
+  const std::string wide = "{{ with `" + std::string(10'000, 'a') + "` }}" + actions + "{{ end }}";
+  for (const std::string& source : {"{{ " + comparisons + " }}", blocks, wide}) {
+    EXPECT_THAT(test::refusal([&] { to_jinja(source); }), testing::HasSubstr("longer than the limit"));
+  }
+}
+
 }  // namespace
 }  // namespace ridge::format::ollama

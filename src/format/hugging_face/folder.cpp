@@ -22,6 +22,10 @@ std::vector<fs::path> sorted_entries(const fs::path& folder) {
 
 }  // namespace
 
+bool is_plain_name(std::string_view name) {
+  return name != ".." && name.find('/') == std::string_view::npos && name.find('\0') == std::string_view::npos;
+}
+
 std::optional<fs::path> find_in_folder(const fs::path& folder, std::string_view name) {
   std::error_code error;
   if (fs::exists(folder / name, error)) return folder / name;

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "base/error.h"
 #include "base/mapped_file.h"
@@ -43,13 +45,16 @@ void add_rows(const Translation& t, std::string name, const RawTensor& codes, co
 }  // namespace
 
 void convert_mxfp4(const Translation& t, std::vector<RawTensor>& raw) {
-  std::vector<std::string> converted;
+  std::map<std::string_view, const RawTensor*> by_name;
+  for (const RawTensor& tensor : raw) by_name[tensor.name] = &tensor;
+  std::set<std::string> converted;
   for (const RawTensor& codes : raw) {
     if (codes.dtype != "U8" || !codes.name.ends_with(kBlocks)) continue;
     const std::string stem = codes.name.substr(0, codes.name.size() - kBlocks.size());
-    const auto scales = std::ranges::find(raw, stem + "_scales", &RawTensor::name);
+    const auto found = by_name.find(stem + "_scales");
+    const RawTensor* scales = found == by_name.end() ? nullptr : found->second;
     const bool joined = stem.ends_with("gate_up_proj");
-    if (scales == raw.end() || scales->dtype != "U8" || scales->shape.size() != 3 ||
+    if (scales == nullptr || scales->dtype != "U8" || scales->shape.size() != 3 ||
         codes.shape != std::vector<int64_t>{kCodeBytes, scales->shape[0], scales->shape[1], scales->shape[2]} ||
         (joined && scales->shape[1] % 2 != 0)) {
       throw InputError("tensor {} is no stack of MXFP4 matrices with a scale for each block", printable(codes.name));
@@ -61,9 +66,9 @@ void convert_mxfp4(const Translation& t, std::vector<RawTensor>& raw) {
       add_rows(t, stem + ".all", codes, *scales, 0, 1);
     }
     release_mapped_pages(codes.data, codes.bytes);
-    converted.insert(converted.end(), {codes.name, scales->name});
+    converted.insert({codes.name, scales->name});
   }
-  std::erase_if(raw, [&](const RawTensor& tensor) { return std::ranges::count(converted, tensor.name) != 0; });
+  std::erase_if(raw, [&](const RawTensor& tensor) { return converted.contains(tensor.name); });
 }
 
 }  // namespace ridge::format

@@ -13,6 +13,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int64_t kMaxModulesBytes = 1 << 20;
+constexpr size_t kMaxModules = 64;
 constexpr uint32_t kRank = 4;
 
 struct Mode {
@@ -50,7 +51,7 @@ uint32_t pooling_id(const JsonObject& settings) {
 
 JsonObject module_settings(const JsonObject& module, ModelFile::Contents& contents) {
   const std::string folder = module.string("path").value_or("");
-  if (folder.find('/') != std::string::npos || folder == "..") module.refuse("path", "but must name a subfolder");
+  if (!is_plain_name(folder)) module.refuse("path", "but must name a subfolder");
   const fs::path place = find_in_folder(contents.path, folder).value_or(contents.path / folder);
   const std::optional<fs::path> path = find_in_folder(place, "config.json");
   if (!path) module.refuse("path", "but that folder's config.json is missing. Download it too");
@@ -61,7 +62,12 @@ std::vector<JsonObject> read_modules(ModelFile::Contents& contents) {
   const std::optional<fs::path> path = find_in_folder(contents.path, "modules.json");
   if (!path) return {};
   const std::string list = read_text_file(contents.files.emplace_back(*path), kMaxModulesBytes);
-  return JsonObject::parse(R"({"modules": )" + list + "}", path->string()).objects("modules");
+  std::vector<JsonObject> modules =
+      JsonObject::parse(R"({"modules": )" + list + "}", path->string()).objects("modules");
+  if (modules.size() > kMaxModules) {
+    throw InputError("{} lists more than the limit of {} modules", path->string(), kMaxModules);
+  }
+  return modules;
 }
 
 // Its config is that of a language model, so only its name tells.

@@ -76,10 +76,11 @@ void add_shards(const fs::path& index_path, ModelFile::Contents& contents, std::
   std::map<std::string, std::vector<std::string>> shards;
   for (const std::string& tensor : weight_map.keys()) {
     const std::string shard = *weight_map.string(tensor);
-    if (shard.find('/') != std::string::npos) weight_map.refuse(tensor, "but must name a file of the same folder");
+    if (!is_plain_name(shard)) weight_map.refuse(tensor, "but must name a file of the same folder");
     shards[shard].push_back(tensor);
   }
   if (shards.empty()) index.refuse("weight_map", "but must list the tensors");
+  std::set<fs::path> seen;
   int number = 0;
   for (const auto& [shard, tensors] : shards) {
     ++number;
@@ -87,6 +88,10 @@ void add_shards(const fs::path& index_path, ModelFile::Contents& contents, std::
     if (!path) {
       throw InputError("shard {} of {} is missing: {}. Download it into the same folder", number, shards.size(),
                        (index_path.parent_path() / printable(shard)).string());
+    }
+    // Links and letter case can give one large file any number of names.
+    if (std::error_code unknown; !seen.insert(fs::canonical(*path, unknown)).second && !unknown) {
+      weight_map.refuse(tensors.front(), "but that is the same file as another shard");
     }
     const std::set<std::string> held = add_file(*path, contents, raw);
     for (const std::string& tensor : tensors) {
@@ -117,8 +122,10 @@ std::vector<Tensor> parse_safetensors(std::string_view bytes, const std::string&
   const JsonObject header = JsonObject::parse(text, origin);
   const uint64_t start = kLengthBytes + text.size();
   std::vector<Tensor> tensors;
+  std::vector<Extent> extents;
+  const std::vector<std::string> names = header.keys();
   uint64_t needed = 0;
-  for (const std::string& name : header.keys()) {
+  for (const std::string& name : names) {
     if (name == "__metadata__") continue;
     const JsonObject entry = header.object(name);
     RawTensor tensor = describe(name, entry, origin);
@@ -128,6 +135,7 @@ std::vector<Tensor> parse_safetensors(std::string_view bytes, const std::string&
     }
     needed = std::max(needed, start + range[1]);
     if (needed <= bytes.size()) tensor.data = reinterpret_cast<const std::byte*>(bytes.data()) + start + range[0];
+    extents.push_back({name, tensor.data, tensor.bytes});
     if (const std::optional<quant::Type> type = quant::find_type(tensor.dtype)) {
       tensors.push_back({name, *type, tensor.shape, tensor.data});
     } else {
@@ -137,7 +145,7 @@ std::vector<Tensor> parse_safetensors(std::string_view bytes, const std::string&
   }
   naming_file(origin, [&] {
     if (needed > bytes.size()) throw_truncated(bytes.size(), needed);
-    check_no_overlap(tensors);
+    check_no_overlap(std::move(extents));
   });
   return tensors;
 }

@@ -15,6 +15,14 @@ using Words = std::vector<std::string>;
 
 constexpr std::string_view kBlanks = " \t\r\n";
 constexpr int kMaxDepth = 32;
+// As Jinja.
+constexpr size_t kMaxActionBytes = size_t{1} << 14;
+constexpr size_t kMaxBodyBytes = size_t{1} << 20;
+
+// `eq` and `with` repeat their argument, so nested ones would grow exponentially.
+void check_action_size(size_t bytes) {
+  if (bytes > kMaxActionBytes) throw InputError("an action is longer than the limit of {} bytes", kMaxActionBytes);
+}
 
 bool is_name(std::string_view text) {
   return !text.empty() && std::ranges::all_of(text, [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
@@ -55,6 +63,7 @@ std::string call(const std::string& function, Words arguments) {
     }
     if (function == "printf") return "(" + first + " | format" + joined(arguments, ", ") + ")";
     if (function == "eq" && !arguments.empty()) {
+      check_action_size(first.size() * arguments.size());
       for (std::string& other : arguments) other.insert(0, first + " == ");
       return joined(arguments, " or ");
     }
@@ -74,6 +83,7 @@ class Translator {
       if (rest_.empty()) break;
       read_action();
       if (!words_.empty()) statement();
+      if (body_.size() > kMaxBodyBytes) throw InputError("it is longer than the limit of {} bytes", kMaxBodyBytes);
     }
     if (!open_.empty()) throw InputError("a block has no end");
   }
@@ -174,10 +184,13 @@ class Translator {
                            first != "true" && first != "false" && first != "nil";
       next_ += is_call ? 1 : 0;
       Words arguments;
-      while (!peek().empty() && peek() != ")" && peek() != "|") arguments.push_back(operand(depth));
+      for (size_t bytes = 0; !peek().empty() && peek() != ")" && peek() != "|";) {
+        check_action_size(bytes += arguments.emplace_back(operand(depth)).size());
+      }
       if (value) arguments.push_back(*value);
       if (!is_call && arguments.size() != 1) throw InputError("an action has {} values", arguments.size());
       value = is_call ? call(first, arguments) : arguments[0];
+      check_action_size(value->size());
     } while (accept("|"));
     return *value;
   }

@@ -16,6 +16,7 @@ namespace fs = std::filesystem;
 constexpr std::string_view kMediaPrefix = "application/vnd.ollama.image.";
 constexpr std::string_view kDigestPrefix = "sha256:";
 constexpr size_t kHashDigits = 64;
+constexpr size_t kMaxLayers = 64;  // of the kinds that are read
 constexpr auto kKindsRead =
     std::to_array<std::string_view>({"model", "adapter", "template", "prompt", "system", "params", "messages"});
 
@@ -39,6 +40,7 @@ std::vector<Layer> parse_manifest(std::string_view text, const std::string& orig
     const std::string kind = type.starts_with(kMediaPrefix) ? type.substr(kMediaPrefix.size()) : "";
     if (std::ranges::count(kKindsRead, kind) != 0) layers.push_back(read_layer(entry, kind));
   }
+  if (layers.size() > kMaxLayers) throw InputError("{} lists more than the limit of {} layers", origin, kMaxLayers);
   if (const auto models = std::ranges::count(layers, "model", &Layer::kind); models != 1) {
     throw InputError("{} lists {} GGUF files, and Ridge needs one. Ollama's cloud and MLX models have none", origin,
                      models);

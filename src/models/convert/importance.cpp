@@ -63,17 +63,6 @@ Importance from_older(std::string_view bytes) {
   return importance;
 }
 
-void check(const Importance& importance) {
-  if (importance.entries.empty()) throw InputError("this is no importance matrix; 'ridge imatrix' computes one");
-  const auto is_sum = [](float value) { return value >= 0 && std::isfinite(value); };
-  for (const auto& [name, entry] : importance.entries) {
-    if (entry.sums.empty() || entry.sums.size() % entry.counts.size() != 0 ||
-        !std::ranges::all_of(entry.sums, is_sum) || !std::ranges::all_of(entry.counts, is_sum)) {
-      throw InputError("the entry of {} is damaged", format::printable(name));
-    }
-  }
-}
-
 std::vector<float> means_of(const Importance::Entry& entry) {
   std::vector<float> means(entry.sums.size());
   for (size_t i = 0; i < means.size(); ++i) {
@@ -81,6 +70,18 @@ std::vector<float> means_of(const Importance::Entry& entry) {
     means[i] = count > 0 ? entry.sums[i] / count : 1;
   }
   return means;
+}
+
+void check(const Importance& importance) {
+  if (importance.entries.empty()) throw InputError("this is no importance matrix; 'ridge imatrix' computes one");
+  const auto is_sum = [](float value) { return value >= 0 && std::isfinite(value); };
+  for (const auto& [name, entry] : importance.entries) {
+    if (entry.sums.empty() || entry.sums.size() % entry.counts.size() != 0 ||
+        !std::ranges::all_of(entry.sums, is_sum) || !std::ranges::all_of(entry.counts, is_sum) ||
+        !std::ranges::all_of(means_of(entry), is_sum)) {
+      throw InputError("the entry of {} is damaged", format::printable(name));
+    }
+  }
 }
 
 std::string older_bytes(const Importance& importance) {

@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "text/chat/tools.h"
+
 namespace ridge::server::dialects {
 
 Json messages_json(std::span<const Turn> turns) {
@@ -12,7 +14,8 @@ Json messages_json(std::span<const Turn> turns) {
     if (!turn.reasoning.empty()) message.add("reasoning_content", turn.reasoning);
     Json calls = Json::list();
     for (const Turn::Call& call : turn.calls) {
-      names[call.id] = call.name;
+      // Each result of a call repeats its name.
+      if (call.name.size() <= text::kMaxToolNameBytes) names[call.id] = call.name;
       const Json function = Json::object({{"name", call.name}, {"arguments", call.arguments}});
       calls.push(Json::object({{"id", call.id}, {"type", "function"}, {"function", function}}));
     }

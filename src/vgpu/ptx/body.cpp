@@ -13,6 +13,7 @@ namespace {
 using Kind = Operand::Kind;
 
 constexpr uint32_t kMaxRegisters = 1 << 22;
+constexpr uint64_t kBytesToDecodeRegister = 32;
 constexpr size_t kMaxScopeDepth = 256;
 
 class BodyParser {
@@ -132,6 +133,7 @@ class BodyParser {
       declare(is_range ? ranges_ : names_, name, first);
       function_.register_count += first.count;
       if (function_.register_count > kMaxRegisters) scanner_.fail("this function declares too many registers");
+      scanner_.charge(first.count * kBytesToDecodeRegister);
     } while (scanner_.accept(','));
     scanner_.expect(';');
   }

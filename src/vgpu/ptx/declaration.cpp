@@ -10,7 +10,6 @@ namespace ridge::vgpu::ptx {
 namespace {
 
 constexpr uint64_t kMaxVariableBytes = uint64_t{1} << 36;
-constexpr uint64_t kMaxInitialiserBytes = uint64_t{1} << 28;
 constexpr uint64_t kMaxAlignment = 1 << 16;
 constexpr size_t kMaxDimensions = 16;
 
@@ -34,8 +33,9 @@ Relocation parse_address(Scanner& scanner) {
 void parse_element(Scanner& scanner, Variable& variable, uint64_t offset) {
   const uint32_t bytes = bytes_of(variable.type);
   if (bytes > 8) scanner.fail("a .b128 variable cannot have an initialiser");
-  if (offset + bytes > kMaxInitialiserBytes) scanner.fail("an initialiser may hold at most 256 MiB");
-  variable.initial.resize(std::max<uint64_t>(variable.initial.size(), offset + bytes));
+  const uint64_t size = std::max<uint64_t>(variable.initial.size(), offset + bytes);
+  scanner.charge(size - variable.initial.size());
+  variable.initial.resize(size);
 
   Relocation relocation;
   if (scanner.at_name()) {

@@ -10,6 +10,8 @@ namespace ridge::vgpu::ptx {
 namespace {
 
 constexpr int kMaxExpressionDepth = 64;
+constexpr uint64_t kMaxDeclaredBytes = uint64_t{256} << 20;
+constexpr uint64_t kDeclaredBytesPerByte = 16;  // more for each byte of text, which what is written out never reaches
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || c == '$'; }
@@ -249,6 +251,14 @@ void Scanner::skip_past(char symbol) {
   if (end == std::string_view::npos) fail(fmt::format("no '{}' ends this", symbol));
   line_ += static_cast<int>(std::count(text_.begin() + position_, text_.begin() + end, '\n'));
   take_until(end + 1);
+}
+
+void Scanner::charge(uint64_t bytes) {
+  charged_ += bytes;
+  if (charged_ > kMaxDeclaredBytes + kDeclaredBytesPerByte * text_.size()) {
+    fail(fmt::format("the registers and initialisers so far take more than the limit of {} MiB",
+                     kMaxDeclaredBytes >> 20));
+  }
 }
 
 void Scanner::fail_at(int line, std::string_view message) const { throw InputError("{}:{}: {}", name_, line, message); }

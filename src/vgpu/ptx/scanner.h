@@ -43,6 +43,8 @@ class Scanner {
 
   // Passes the next `symbol`.
   void skip_past(char symbol);
+  // For what a few bytes of a declaration make the host allocate. All of a module's share one limit.
+  void charge(uint64_t bytes);
 
   [[noreturn]] void fail(std::string_view message) const { fail_at(line_, message); }
   [[noreturn]] void fail_at(int line, std::string_view message) const;
@@ -59,6 +61,7 @@ class Scanner {
   std::string_view name_;
   std::string_view text_;
   size_t position_ = 0;
+  uint64_t charged_ = 0;
   int line_ = 1;
   int previous_line_ = 1;  // of the last token taken
 };

@@ -4,8 +4,10 @@
 #include <optional>
 #include <set>
 
+#include "base/error.h"
 #include "base/utf8.h"
 #include "server/dialects/chat_fields.h"
+#include "text/chat/tools.h"
 
 namespace ridge::server::dialects {
 namespace {
@@ -57,6 +59,9 @@ void ResponseTools::add(const Field& tools) {
     if (tool["type"].string() != "namespace") {
       add_tool(tool, "", "");
       continue;
+    }
+    if (tool["name"].string_or("").size() > text::kMaxToolNameBytes) {
+      tool["name"].refuse(fmt::format("is longer than the limit of {} bytes", text::kMaxToolNameBytes));
     }
     // The namespace's own description goes with its first tool.
     std::string description = tool["description"].string_or("");
