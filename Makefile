@@ -15,7 +15,7 @@ export PATH := $(PATH):$(CURDIR)/.cuda/nvidia/cu13/bin
 JOBS ?= $(shell nproc)
 
 .PHONY: all run library install package-tools package check-packages
-.PHONY: dev test-build test sanitize-build sanitize tsan arm lint format clean
+.PHONY: dev test-build test sanitize-build sanitize fuzz tsan arm lint format clean
 .NOTPARALLEL:
 
 all:
@@ -63,6 +63,13 @@ sanitize-build:
 sanitize: sanitize-build
 	ctest --test-dir build-sanitize --output-on-failure --no-tests=error -E '_symbols$$' -j $(JOBS)
 
+# A second or two for each parser, from a fixed seed. SECONDS=600 gives each that long, and keeps what it finds.
+fuzz:
+	@tools/setup.sh sanitize
+	cmake --preset fuzz --log-level=WARNING -DRIDGE_CUDA=OFF $(CMAKE_FLAGS) >/dev/null
+	ninja -C build-fuzz -j $(JOBS) ridge_fuzz
+	python3 tests/fuzz/run.py --jobs $(JOBS) $(if $(SECONDS),--seconds $(SECONDS) --seed 0 --corpus build-fuzz/corpus) $(TARGETS)
+
 # A race makes the server exit with status 66, which fails the test.
 tsan:
 	@tools/setup.sh test
@@ -86,4 +93,4 @@ format:
 	@tools/lint/run.sh fix
 
 clean:
-	rm -rf build build-sanitize build-tsan build-arm dist
+	rm -rf build build-sanitize build-fuzz build-tsan build-arm dist

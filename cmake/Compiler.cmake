@@ -25,6 +25,8 @@ endif()
 if(RIDGE_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
+  # The plain build is the one that answers for warnings.
+  add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-error>)
 endif()
 if(RIDGE_TSAN)
   set(CMAKE_CXX_FLAGS_RELEASE "-O0")

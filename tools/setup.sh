@@ -1,6 +1,6 @@
 #!/bin/bash
 # Installs what is missing, and nothing else, on Debian 12 or Ubuntu 24.04.
-# Usage: tools/setup.sh build|test|lint|arm|package|check-packages|cuda
+# Usage: tools/setup.sh build|test|sanitize|lint|arm|package|check-packages|cuda
 set -euo pipefail
 cd "$(dirname "$0")/.."
 exec >&2
@@ -17,6 +17,7 @@ readonly TEST_PACKAGES=(
   mold libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev libsimde-dev openssl fish mandoc zsh
   iproute2 openmpi-bin
 )
+readonly SANITIZE_PACKAGES=(clang-19 libclang-rt-19-dev llvm-19)
 readonly LINT_PACKAGES=(clang-format-19 clang-tidy-19 git)
 readonly PACKAGING_PACKAGES=(debhelper)
 readonly PACKAGE_CHECK_PACKAGES=(debian-archive-keyring debootstrap git pkgconf)
@@ -133,6 +134,7 @@ case "${1:-}" in
     # With no driver too: the virtual GPU runs the kernels' PTX.
     has_toolkit || install_cuda_wheels
     ;;
+  sanitize) install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${SANITIZE_PACKAGES[@]}" ;;
   lint)
     install_packages "${LINT_PACKAGES[@]}"
     install_requirements test
@@ -148,7 +150,7 @@ case "${1:-}" in
   arm) install_packages "${BUILD_PACKAGES[@]}" ccache g++-aarch64-linux-gnu qemu-user ;;
   cuda) install_cuda_wheels ;;
   *)
-    echo "Usage: tools/setup.sh build|test|lint|arm|package|check-packages|cuda"
+    echo "Usage: tools/setup.sh build|test|sanitize|lint|arm|package|check-packages|cuda"
     exit 2
     ;;
 esac

@@ -1,0 +1,97 @@
+"""Runs the fuzzers of ridge_fuzz, each from its seeds and with a dictionary of its parser's string literals."""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+LITERAL = re.compile(r'"((?:[^"\\\n]|\\.)*)"')
+LONGEST_WORD = 48
+MEGABYTES = 1024
+
+
+@dataclass
+class Target:
+    name: str
+    max_bytes: str
+    brief_runs: str
+    sources: list[str]
+
+
+def list_targets(executable: Path) -> list[Target]:
+    listing = subprocess.run([executable], check=True, stdout=subprocess.PIPE, text=True).stdout
+    return [Target(name, size, runs, sources) for name, size, runs, *sources in map(str.split, listing.splitlines())]
+
+
+def dictionary(target: Target) -> str:
+    """In libFuzzer's format. Messages are left out, and a name also comes as a member of a JSON object."""
+    words = set()
+    for pattern in target.sources:
+        paths = sorted((ROOT / "src").glob(pattern))
+        if not paths:
+            sys.exit(f"{target.name}: no source matches {pattern}")
+        for path in paths:
+            code = re.sub(r"^#include.*", "", path.read_text(encoding="utf-8"), flags=re.MULTILINE)
+            words |= {word.replace(r"\n", "\n").replace(r"\"", '"') for word in LITERAL.findall(code)}
+    words = {word for word in words if 0 < len(word.encode()) <= LONGEST_WORD and word.count(" ") < 2}
+    if any("json" in word.lower() for word in words):
+        words |= {f'"{word}":1,' for word in words if re.fullmatch(r"[\w$]+", word)}
+    return "".join('"' + "".join(f"\\x{byte:02x}" for byte in word.encode()) + '"\n' for word in sorted(words))
+
+
+def fuzz(target: Target, options: argparse.Namespace) -> bool:
+    """Whether there was no finding."""
+    findings = options.executable.parent / "findings"
+    findings.mkdir(exist_ok=True)
+    # Some targets write files for each input, which is fastest in memory.
+    with tempfile.TemporaryDirectory(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as name:
+        scratch = Path(name)
+        seeds, corpus = scratch / "seeds", (options.corpus or scratch) / target.name
+        seeds.mkdir()
+        corpus.mkdir(parents=True, exist_ok=True)
+        (scratch / "dictionary").write_text(dictionary(target), encoding="ascii")
+        command = [options.executable, f"--target={target.name}"]
+        environment = {"UBSAN_OPTIONS": "print_stacktrace=1", "ASAN_OPTIONS": "quarantine_size_mb=32"}
+        environment |= os.environ | {"TMPDIR": name}
+        subprocess.run([*command, f"--seeds={seeds}"], env=environment, check=True)
+        command += [f"-max_total_time={options.seconds}"] if options.seconds else [f"-runs={target.brief_runs}"]
+        command += [f"-seed={options.seed}", f"-max_len={target.max_bytes}", f"-dict={scratch / 'dictionary'}"]
+        command += [f"-malloc_limit_mb={MEGABYTES}", f"-rss_limit_mb={2 * MEGABYTES}", "-print_funcs=0"]
+        command += [f"-artifact_prefix={findings / target.name}-", "-report_slow_units=3600", corpus, seeds]
+        with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True, errors="replace") as process:
+            assert process.stderr is not None
+            log = process.stderr.read()
+            _, status, usage = os.wait4(process.pid, 0)
+    progress = re.findall(r"^#(\d+)\s.*cov: (\d+).*\n", log, re.MULTILINE)
+    inputs, edges = progress[-1] if progress else ("0", "0")
+    verdict = "no finding" if status == 0 else "FINDING\n" + re.sub(r"^#\d+\t.*\n", "", log, flags=re.MULTILINE)
+    cpu = usage.ru_utime + usage.ru_stime
+    print(f"{target.name:15} {cpu:6.1f} s of CPU {inputs:>9} inputs {edges:>6} edges  {verdict}", flush=True)
+    return status == 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("targets", nargs="*", help="all by default")
+    parser.add_argument("--executable", type=Path, default=ROOT / "build-fuzz/tests/ridge_fuzz")
+    parser.add_argument("--seconds", type=int, help="for each target; by default a fixed, small number of inputs")
+    parser.add_argument("--seed", type=int, default=1, help="0 takes a random one")
+    parser.add_argument("--corpus", type=Path, help="a folder that keeps the inputs found, for later runs")
+    parser.add_argument("--jobs", type=int, default=1)
+    options = parser.parse_args()
+    targets = {target.name: target for target in list_targets(options.executable)}
+    if unknown := set(options.targets) - set(targets):
+        parser.error(f"there is no target {', '.join(sorted(unknown))}; these are: {', '.join(targets)}")
+    with ThreadPoolExecutor(options.jobs) as pool:
+        results = list(pool.map(lambda name: fuzz(targets[name], options), options.targets or targets))
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
