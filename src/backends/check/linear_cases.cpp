@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cmath>
+#include <map>
 
 #include "backends/check/cases.h"
 #include "backends/check/inputs.h"
@@ -114,24 +115,29 @@ std::vector<float> run_generated(Trial& trial, const graph::Graph& graph, const 
   return all;
 }
 
+// For each output of the linear, when the step's carry is its input.
+std::vector<Bounded> expected_outputs(Trial& trial, const graph::Linear& linear, graph::Weight residual,
+                                      const Step& step) {
+  const std::vector<float> x = multiplied_rows(trial, linear, step);
+  // A gate's tolerance depends on both of its factors, so the reference computes each part alone.
+  std::vector<Bounded> expected;
+  for (const graph::Projection& part : linear.parts) {
+    const graph::Linear alone{.parts = {part}, .norm = linear.norm, .residual = residual != nullptr};
+    std::vector<float> values = run_once(trial.reference, linear_graph(alone, residual, 0), step).carry;
+    std::vector<float> tolerance = projection_tolerance(*part.matrix, x, values);
+    expected.push_back({std::move(values), std::move(tolerance)});
+  }
+  if (linear.gate) expected = {gated(*linear.gate, expected[0], expected[1])};
+  return expected;
+}
+
 void check_linear(Trial& trial, const LinearCase& spec) {
   const graph::Linear linear = make_linear(trial, spec);
   const graph::Weight residual =
       linear.residual ? trial.weights.table(trial.random.normals(int64_t{spec.rows} * spec.outputs), spec.outputs)
                       : nullptr;
   const Step step = row_step(spec.rows, make_inputs(trial.random, spec.inputs, spec.rows, spec.columns));
-  const std::vector<float> x = multiplied_rows(trial, linear, step);
-
-  // A gate's tolerance depends on both of its factors, so the reference computes each part alone.
-  std::vector<Bounded> expected;
-  for (const graph::Projection& part : linear.parts) {
-    const graph::Linear alone{.parts = {part}, .norm = linear.norm, .residual = linear.residual};
-    std::vector<float> values = run_once(trial.reference, linear_graph(alone, residual, 0), step).carry;
-    std::vector<float> tolerance = projection_tolerance(*part.matrix, x, values);
-    expected.push_back({std::move(values), std::move(tolerance)});
-  }
-  if (linear.gate) expected = {gated(*linear.gate, expected[0], expected[1])};
-
+  const std::vector<Bounded> expected = expected_outputs(trial, linear, residual, step);
   for (int output = 0; output < std::ssize(expected); ++output) {
     const format::Tensor& matrix = *linear.parts[output].matrix;
     const graph::Graph graph = linear_graph(linear, residual, output);
@@ -139,6 +145,67 @@ void check_linear(Trial& trial, const LinearCase& spec) {
                       spec.generated ? run_generated(trial, graph, step) : run_once(trial.tested, graph, step).carry,
                       expected[output].values, expected[output].tolerance);
   }
+}
+
+// Receive, and then linears that each read the one before: a gate of `outputs` columns and the way back, with and
+// without a norm, and last three parts.
+graph::Graph chain_graph(Trial& trial, const LinearCase& spec) {
+  const auto matrix = [&](Type type, int columns, int rows) {
+    return graph::Projection{trial.weights.random(type, columns, rows, 1 / std::sqrt(static_cast<float>(columns)))};
+  };
+  const int width = spec.columns, inner = spec.outputs;
+  graph::Graph graph;
+  graph::ValueId x = append(graph, graph::Receive{}, {}, {width});
+  for (const bool normed : {true, false}) {
+    graph::Linear gate{{matrix(spec.type, width, inner), matrix(spec.type, width, inner)}, {}, kGated.gate};
+    if (normed) gate.norm = trial.weights.norm(width);
+    const graph::Linear back{.parts = {matrix(normed ? Type::kQ6_K : spec.type, inner, width)}, .residual = true};
+    x = append(graph, back, {append(graph, gate, {x}, {inner}), x}, {width});
+  }
+  const std::vector widths{203, 51, 37};
+  graph::Linear parts{{matrix(spec.type, width, widths[0]), matrix(Type::kQ8_0, width, widths[1]),
+                       matrix(Type::kQ4_K, width, widths[2])},
+                      trial.weights.norm(width)};
+  parts.parts[1].bias = trial.weights.floats(trial.random.normals(widths[1]), widths[1]);
+  graph.carry = append(graph, parts, {x}, widths);
+  return graph;
+}
+
+void add_exactly(std::span<const float> terms, Bounded& sums) {
+  for (size_t i = 0; i < std::min(terms.size(), sums.values.size()); ++i) {
+    sums.values[i] += terms[i];
+    sums.tolerance[i] += std::abs(sums.values[i]) * 0x1p-22F;
+  }
+}
+
+// A backend may pass a value from one linear to the next in a form of its own. Each is judged on the input that the
+// tested backend had, so that errors do not add up.
+void check_chain(Trial& trial, const LinearCase& spec) {
+  const graph::Graph graph = chain_graph(trial, spec);
+  std::map<std::pair<std::string, int>, std::vector<float>> seen;
+  ProgramOptions options{.max_rows = spec.rows, .max_context = spec.rows};
+  options.observer = [&seen](const graph::Node& node, int output, std::span<const float> values) {
+    seen[{node.name, output}].assign(values.begin(), values.end());
+  };
+  run_step(*trial.tested.load(graph, options),
+           row_step(spec.rows, make_inputs(trial.random, spec.inputs, spec.rows, spec.columns)));
+  for (size_t index = 1; index < graph.nodes.size(); ++index) {
+    const graph::Node& node = graph.nodes[index];
+    const auto& linear = std::get<graph::Linear>(node.operation);
+    const Step step = row_step(spec.rows, seen[{graph.nodes[index - 1].name, 0}]);
+    std::vector<Bounded> expected = expected_outputs(trial, linear, nullptr, step);
+    if (linear.residual) add_exactly(seen[{graph.nodes[index - 2].name, 0}], expected[0]);
+    for (int output = 0; output < std::ssize(expected); ++output) {
+      trial.expect_near(fmt::format("{} part {}", node.name, output), graph.values[node.outputs[output]].width,
+                        seen[{node.name, output}], expected[output].values, expected[output].tolerance);
+    }
+  }
+}
+
+void add_chain(std::vector<Case>& cases, const LinearCase& spec, std::string_view prefix = "") {
+  cases.push_back({fmt::format("{}chain/{}/{}/{}-rows/{}-{}", prefix, quant::info(spec.type).name, name_of(spec.inputs),
+                               spec.rows, spec.columns, spec.outputs),
+                   [spec](Trial& trial) { check_chain(trial, spec); }});
 }
 
 // Names end in rows x columns x outputs.
@@ -197,7 +264,18 @@ void add_rare_type_cases(std::vector<Case>& cases, const quant::TypeInfo& info, 
   add(kNormed, 11, Inputs::kOrdinary, true);
 }
 
+void add_chain_cases(std::vector<Case>& cases) {
+  add_chain(cases, {Type::kQ4_K, kGated, 3, 256, 2816});
+  add_chain(cases, {Type::kQ4_0, kGated, 8, 768, 256, Inputs::kOutliers});
+  add_chain(cases, {Type::kQ5_K, kGated, 4, 256, 256, Inputs::kTiny});
+  add_chain(cases, {Type::kQ4_1, kGated, 2, 256, 256, Inputs::kFullRange});
+  add_chain(cases, {Type::kQ5_0, kGated, 7, 256, 256, Inputs::kSparse});
+  add_chain(cases, {Type::kQ5_1, kGated, 5, 256, 256});
+}
+
 void add_large_linear_cases(std::vector<Case>& cases) {
+  add_chain(cases, {Type::kQ4_K, kGated, 8, 4096, 14336}, "large/");
+  add_chain(cases, {Type::kQ8_0, kGated, 3, 3584, 5888, Inputs::kOutliers}, "large/");
   const auto add = [&cases](const LinearCase& spec) { add_linear(cases, spec, "large/"); };
   for (const int rows : {1, 8, 40}) {
     add({Type::kQ4_K, kThreeParts, rows, 4096, 4096});
@@ -231,6 +309,7 @@ void add_linear_cases(std::vector<Case>& cases, Size size) {
   for (const quant::TypeInfo& info : quant::all_types()) {
     (is_common(info.type) ? add_type_cases : add_rare_type_cases)(cases, info, turn++);
   }
+  add_chain_cases(cases);
   if (size == Size::kLarge) add_large_linear_cases(cases);
 }
 

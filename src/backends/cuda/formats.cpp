@@ -30,4 +30,9 @@ bool all_common(const Projections& projections) {
                      [](const Part& part) { return is_common(part.matrix.format); });
 }
 
+bool all_quantized(const Projections& projections) {
+  return std::none_of(projections.parts, projections.parts + projections.count,
+                      [](const Part& part) { return part.matrix.format == Format::kHalf; });
+}
+
 }  // namespace ridge::backends::cuda

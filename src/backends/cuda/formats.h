@@ -9,5 +9,6 @@ namespace ridge::backends::cuda {
 Format format_of(const format::Tensor& tensor);
 
 bool all_common(const Projections& projections);
+bool all_quantized(const Projections& projections);
 
 }  // namespace ridge::backends::cuda

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "backends/cuda/formats.h"
+#include "backends/cuda/kernels/handoff_parameters.h"
 #include "backends/cuda/shared_memory.h"
 #include "base/arithmetic.h"
 #include "base/error.h"
@@ -37,6 +38,11 @@ int slot_bytes_for(Projections& projections, int least) {
   int tile = 0;
   for (const Part& part : parts_of(projections)) tile = std::max(tile, part.matrix.tile_bytes);
   return round_up(least, tile);
+}
+
+// With no kernel to start behind, the input is loaded after the ring's first filling, and waits for it.
+int ring_bytes_for(const CardLimits& card, const Tuning& tuning) {
+  return (tuning.matvec_ring_kb << 10) / (card.target == 90 && tuning.dependent_launch ? 1 : 2);
 }
 
 // A tile may have two slices, so a split has an even number.
@@ -93,6 +99,26 @@ std::optional<int> fit_matvec(MatvecParams& params, int warps, int slot_bytes, i
   params.stream = shared.take_rings(budget, warps, slot_bytes, slots);
   if (params.stream.slots < std::min(slots, least_slots)) return std::nullopt;
   return shared.used();
+}
+
+// Each part has slots of its own size. Returns the bytes of shared memory, or nothing if a ring is too short.
+std::optional<int> fit_chained(ChainedParams& params, int ring_bytes, int budget) {
+  constexpr int kLeastSlots = 2;
+  params.partial_bytes = ceil_div(params.input.tokens, 2) * (kTileRows / 2) * 4 * 4;
+  SharedMemory fixed;
+  params.squares_offset = fixed.take(kMatvecMaxTokens * kMatvecMaxWarps * 4);
+  params.partials_offset = fixed.take(params.pass_tiles * kMatvecMaxWarps * params.partial_bytes);
+  int bytes = 0;
+  for (int i = 0; i < params.projections.count; ++i) {
+    const int slot_bytes = piece_bytes(params.projections.parts[i].matrix, params.spans);
+    const int wanted = std::max(ring_bytes / (kMatvecMaxWarps * slot_bytes), kLeastSlots);
+    SharedMemory shared = fixed;
+    params.streams[i] = shared.take_rings(budget, kMatvecMaxWarps, slot_bytes, wanted);
+    if (params.streams[i].slots < kLeastSlots) return std::nullopt;
+    bytes = std::max(bytes, shared.used());
+  }
+  params.stream = params.streams[0];
+  return bytes;
 }
 
 bool has_matmul(const Projections& projections, bool int8, int tokens) {
@@ -215,8 +241,7 @@ SumOrder choose_order(const CardLimits& card, const Tuning& tuning, const Projec
 std::optional<LinearShape> shape_matvec(const CardLimits& card, const Tuning& tuning, MatvecParams& params,
                                         SumOrder order) {
   const int preferred = preferred_matvec_bytes(card, tuning);
-  // With no kernel to start behind, the input is loaded after the ring's first filling, and waits for it.
-  const int ring_bytes = (tuning.matvec_ring_kb << 10) / (card.target == 90 && tuning.dependent_launch ? 1 : 2);
+  const int ring_bytes = ring_bytes_for(card, tuning);
   const int slices = ceil_div(params.input.columns, kSliceColumns);
   const bool may_split =
       tuning.split_k && params.input.tokens > 1 && params.input.gain == 0 && params.projections.count == 1;
@@ -264,6 +289,27 @@ std::optional<LinearShape> shape_matvec(const CardLimits& card, const Tuning& tu
     }
   }
   return std::nullopt;
+}
+
+std::optional<LinearShape> shape_chained(const CardLimits& card, const Tuning& tuning, ChainedParams& params) {
+  const int columns = params.input.columns;
+  if (card.target < 80 || columns % kSpanColumns != 0 || !all_common(params.projections) ||
+      !all_quantized(params.projections)) {
+    return std::nullopt;
+  }
+  params.spans = columns / kSpanColumns;
+  params.slices = columns / kSliceColumns;
+  params.splits = 1;
+  const int blocks = balance_matvec(params.projections, card.sm_count);
+  int row_tiles = 0;
+  for (const Part& part : parts_of(params.projections)) {
+    row_tiles = std::max(row_tiles, ceil_div(part.matrix.row_tiles, part.blocks));
+  }
+  params.pass_tiles = ceil_div(row_tiles, ceil_div(row_tiles, tuning.chained_pass_tiles));
+  const int budget = preferred_matvec_bytes(card, tuning);
+  const auto bytes = fit_chained(params, ring_bytes_for(card, tuning), budget);
+  if (!bytes) return std::nullopt;
+  return LinearShape{grid_of(round_up(blocks, card.sm_count)), kMatvecMaxWarps, paces(card, tuning) ? budget : *bytes};
 }
 
 LinearShape shape_matmul(const CardLimits& card, const Tuning& tuning, bool int8, MatmulParams& params,

@@ -33,11 +33,15 @@ struct SumOrder {
 };
 SumOrder choose_order(const CardLimits& card, const Tuning& tuning, const Projections& projections, Activations input);
 
-// Both take `params` with its matrices and activations filled in, and fill in the rest.
+// These take `params` with its matrices and activations filled in, and fill in the rest.
 
 // Nothing if the activations do not fit in shared memory.
 std::optional<LinearShape> shape_matvec(const CardLimits& card, const Tuning& tuning, MatvecParams& params,
                                         SumOrder order = {});
+
+// Nothing if matvec_f16_chained does not suit the matrices.
+struct ChainedParams;
+std::optional<LinearShape> shape_chained(const CardLimits& card, const Tuning& tuning, ChainedParams& params);
 
 LinearShape shape_matmul(const CardLimits& card, const Tuning& tuning, bool int8, MatmulParams& params,
                          SumOrder order = {});

@@ -3,6 +3,7 @@
 #include <numbers>
 #include <utility>
 
+#include "backends/cuda/kernels/handoff_parameters.h"
 #include "backends/cuda/linear_shapes.h"
 #include "backends/cuda/planner.h"
 #include "base/error.h"
@@ -195,6 +196,10 @@ void Planner::add(const graph::Attention& attention, const graph::Node& node) {
   const TileCounts& tiles = selected ? step_.output_tiles : step_.tiles;
   params.tiles = step_data(selected ? step_.output_tiles_offset() : step_.tiles_offset());
   if (selected) params.selection = step_data(step_.outputs_offset());
+  if (const gpu::Address handoff = tiles.long_tiles == 0 ? hand_on(node).records : 0) {
+    params.staged.data = handoff;
+    params.hands_on = 1;
+  }
   const bool paced = is_paced(node);
 
   const DecodeShape shape(card, tuning_, head, params.packed != 0);

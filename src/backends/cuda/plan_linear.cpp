@@ -12,11 +12,6 @@ namespace ridge::backends::cuda {
 
 namespace {
 
-bool all_quantized(const Projections& projections) {
-  return std::none_of(projections.parts, projections.parts + projections.count,
-                      [](const Part& part) { return part.matrix.format == Format::kHalf; });
-}
-
 // Room for the largest codebook, and for copies of the smaller ones. 0 if no part has one.
 int book_bytes_for(const Projections& projections, const CardLimits& card, const Tuning& tuning) {
   int largest = 0;
@@ -42,6 +37,7 @@ Projections Planner::projections_of(const graph::Linear& linear, const graph::No
 }
 
 void Planner::add(const graph::Linear& linear, const graph::Node& node) {
+  if (add_chained(node)) return;
   const Projections projections = projections_of(linear, node);
   const Activations input = activations(node.inputs[0], linear.norm ? &*linear.norm : nullptr);
   if (step_.ordered && input.columns > kOrderedMaxSlices * kSliceColumns) {

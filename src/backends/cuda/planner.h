@@ -11,10 +11,12 @@
 
 namespace ridge::backends::cuda {
 
+struct ChainedParams;
 struct CombineParams;
 struct DeltaParams;
 struct ExpertMatvecParams;
 struct GroupedParams;
+struct HandoffTarget;
 struct NormParams;
 struct RoutingParams;
 struct SharedExpert;
@@ -76,6 +78,21 @@ class Planner {
   Staged stage_directly(graph::ValueId value);
   Lookahead next_weights(int warps) const;
 
+  // In plan_chained.cpp. The last handoff lies in one of two buffers, for the node that is to read it.
+  struct Handoff {
+    int reader = -1;
+    gpu::Address records = 0;
+    bool scaled = false;
+  };
+  bool add_chained(const graph::Node& node);
+  std::optional<LinearShape> shape_of_chained(const graph::Node& node, ChainedParams& params) const;
+  // The next node to run, if it can take that one's output as a handoff; else -1.
+  int reader_of_handoff(int writer) const;
+  bool chains();
+  // Commits the next node to a handoff from this one. No records if it takes none.
+  HandoffTarget hand_on(const graph::Node& node);
+  gpu::Address next_handoff_buffer() const;
+
   // In plan_experts.cpp.
   void add(const graph::Experts& experts, const graph::Node& node);
   void add(const graph::HeadLinear& heads, const graph::Node& node);
@@ -116,6 +133,8 @@ class Planner {
   int trips_ = 0;
   std::vector<std::vector<int>> readers_;
   graph::ValueId staged_value_ = -1;
+  Handoff handoff_;
+  std::optional<bool> chains_;
   std::vector<KernelLaunch> launches_;
   int node_ = -1;  // being planned
 };

@@ -19,6 +19,7 @@ struct Tuning {
   bool integer_mma = true;
   bool int8_prefill = true;
   bool matvec = true;
+  bool chained_matvec = true;
   bool shared_expert = true;
   bool split_k = true;
   bool split_kv = true;
@@ -38,6 +39,8 @@ struct Tuning {
   int any_warps = 12;        // takes the place of matvec_warps for one token and formats that are not common
   int codebook_copies = 32;  // that a matvec keeps in shared memory, where they fit in a seventh of it
   int lookahead_kb = 6000;
+  int chained_percent = 40;  // of a step's matvecs, that must get a handoff for any to be chained
+  int chained_pass_tiles = 8;
   int ordered_warps_per_sm = 6;  // that a matrix's segments should keep busy
   int matmul_tokens = 0;         // these four are chosen by estimated time when 0
   int matmul_warps = 0;

@@ -24,6 +24,8 @@ constexpr int kMemoryPerDraftCacheByte = 16;
 // What a row adds to a plain step, until steps have been timed.
 constexpr double kGpuRowCost = 0.03;
 constexpr double kGpuBatchCost = 0.12;  // for leaving the kernels that serve a single row
+constexpr int kGpuMatvecRows = 8;
+constexpr double kGpuMatvecShare = 0.5;  // of both, that a step of up to so many rows pays
 constexpr double kHostRowCost = 0.2;
 constexpr double kGpuPromptRowCost = 0.01;
 constexpr double kHostPromptRowCost = 0.12;
@@ -133,7 +135,8 @@ std::unique_ptr<Speculator> make_speculator(std::unique_ptr<Drafter> drafter, co
   const double plain_bytes = step_bytes(model.graph, 1), row = on_gpu ? kGpuRowCost : kHostRowCost;
   for (int rows = 1; rows <= std::min(limits.max_outputs, kMostRows); ++rows) {
     const double batch = on_gpu && rows > 1 ? kGpuBatchCost : 0;
-    own.costs.expected.push_back(step_bytes(model.graph, rows) / plain_bytes + batch + row * (rows - 1));
+    const double share = on_gpu && rows <= kGpuMatvecRows ? kGpuMatvecShare : 1;
+    own.costs.expected.push_back(step_bytes(model.graph, rows) / plain_bytes + share * (batch + row * (rows - 1)));
   }
   return std::make_unique<Speculator>(std::move(drafter), std::move(own));
 }

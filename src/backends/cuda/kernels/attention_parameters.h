@@ -119,6 +119,7 @@ struct AttentionParams {
   int32_t shares_keys;       // whether several jobs read the same keys
   int32_t early_rounds;      // chunks of each team, after its first, that L2 is asked for before q exists
   int32_t blends_later;      // whether blend_splits follows
+  int32_t hands_on;          // whether staged.data is a handoff, which attend_decode writes as well as `output`
 };
 
 inline constexpr int kBlendSharedBytes = kDecodeWarps * (kWarpLanes * 16 + 8);

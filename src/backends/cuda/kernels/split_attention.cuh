@@ -1,6 +1,7 @@
 #pragma once
 
 #include "attention.cuh"
+#include "handoff_parameters.h"
 
 // How a short tile's keys are split over blocks, and how their results come together again.
 namespace ridge::backends::cuda {
@@ -76,9 +77,11 @@ class OutputQuad {
       v = {times_sigmoid(v.x, gates_.x), times_sigmoid(v.y, gates_.y), times_sigmoid(v.z, gates_.z),
            times_sigmoid(v.w, gates_.w)};
     }
-    if (p_.staged.data == nullptr) {
-      *reinterpret_cast<float4*>(plain_output(p_, row_, head_, 4 * quad_)) = v;
-      return;
+    if (p_.staged.data == nullptr) return store_plain(v);
+    if (p_.hands_on) {
+      const HandoffPlace place(row_, head_ * p_.value_dim + 4 * quad_);
+      at<uint2>(p_.staged.data, place.half()) = {pack_halves(v.x, v.y), pack_halves(v.z, v.w)};
+      return store_plain(v);
     }
     *staged_output(p_, row_, head_, 4 * quad_) = pack_halves(v.x, v.y);
     *staged_output(p_, row_, head_, 4 * quad_ + 2) = pack_halves(v.z, v.w);
@@ -106,6 +109,10 @@ class OutputQuad {
   }
 
  private:
+  RIDGE_INLINE void store_plain(float4 v) const {
+    *reinterpret_cast<float4*>(plain_output(p_, row_, head_, 4 * quad_)) = v;
+  }
+
   const AttentionParams& p_;
   int row_, head_, quad_;
   int stride_;
