@@ -183,7 +183,8 @@ REFUSALS = [
     Refusal("Jinja: an integer", "126 bits", on_template("{{ 2 ** 126 }}")),
     Refusal("Jinja: memory", "256 MiB at once", on_template(
         LONG + "{% for i in r %}{% set n.x = namespace(x=n.x, y='a' * 10**7) %}{% endfor %}")),
-    Refusal("Jinja: literal pieces", "2097152 pieces", on_template("{{ (messages[0].content ~ 'a') * 3 * 10**6 }}", "b")),
+    Refusal("Jinja: literal pieces", "2097152 pieces", on_template(
+        "{{ (messages[0].content ~ 'a') * 3 * 10**6 }}", "b")),
     Refusal("Jinja: keys with one hash", "one hash", on_template("{{ (['nan' | float] * 10**6) | unique | list }}")),
     Refusal("Jinja: steps of loops", "50000000 steps", on_template(
         LONG + "{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}")),
