@@ -6,12 +6,6 @@
 namespace ridge::hardware {
 namespace {
 
-// The generations of host link double its rate.
-int pcie_generation(int compute_capability) {
-  if (compute_capability < 80) return 3;
-  return compute_capability < 90 ? 4 : 5;
-}
-
 HostLink scale_link(const HostLink& link, double factor) {
   const double upload = link.pinned_upload * factor;
   const double download = link.pinned_download * factor;
@@ -49,6 +43,11 @@ int flops_per_sm_cycle(const Card& card, NumberType type) {
 
 double formula_flops_per_s(const Card& card, NumberType type, double clock_hz) {
   return clock_hz * card.sm_count * flops_per_sm_cycle(card, type);
+}
+
+int pcie_generation(int compute_capability) {
+  if (compute_capability < 80) return 3;
+  return compute_capability < 90 ? 4 : 5;
 }
 
 Figures extrapolate(const Card& card, const Card& measured) {

@@ -1,9 +1,12 @@
 #include "perf/predict/prediction.h"
 
 #include <algorithm>
+#include <functional>
+#include <tuple>
 
 #include "base/error.h"
 #include "graph/dot.h"
+#include "graph/split.h"
 #include "perf/predict/simulation.h"
 #include "report/numbers.h"
 
@@ -12,7 +15,7 @@ namespace {
 
 using report::grouped;
 
-void check(const Question& question) {
+void check_question(const Question& question) {
   constexpr int64_t kMostTokens = int64_t{1} << 28;  // their cache would take terabytes
   const auto check_range = [](std::string_view flag, int value, int least, int most) {
     if (value < least || value > most) throw UsageError("{} takes {} to {}, not {}", flag, least, most, value);
@@ -36,10 +39,19 @@ void check(const Question& question) {
   if (question.load.context != 0 && question.load.context <= question.depth) {
     throw UsageError("a depth of {} needs a longer context than -c {}", question.depth, question.load.context);
   }
+  if (question.cards) check_range("--gpus", *question.cards, 1, graph::kMaxRanks);
+  if (question.demand) check(*question.demand, {question.depth, question.prompt, question.tokens}, question.load);
 }
 
-Speed speed_of(Predictor& predictor, const Workload& workload, bool want_kernels) {
-  Speed speed{1.0 * workload.tokens * workload.parallel / predictor.workload_seconds(workload)};
+double seconds_of(Replica& replica, const Workload& workload) {
+  return replica.first().workload_seconds(workload, std::bind_front(&Replica::step_seconds, &replica));
+}
+
+Speed speed_of(Replica& replica, const Workload& workload, bool want_kernels) {
+  Predictor& predictor = replica.first();
+  const double seconds = seconds_of(replica, workload);
+  const double exchanging = predictor.workload_seconds(workload, std::bind_front(&Replica::exchange_seconds, &replica));
+  Speed speed{.tokens_per_s = 1.0 * workload.tokens * workload.parallel / seconds, .exchanging = exchanging / seconds};
   if (!want_kernels) return speed;
   StepModel& model = predictor.step_model();
   for (PredictedKernel& kernel : model.kernels(predictor.steps_of(workload).back())) {
@@ -61,49 +73,83 @@ bool has_experts(const graph::Graph& graph) {
       graph.nodes, [](const graph::Node& node) { return std::holds_alternative<graph::Experts>(node.operation); });
 }
 
+void add_fit(const Replica& replica, engine::LoadOptions options, Prediction& prediction) {
+  prediction.cards = replica.memory();
+  prediction.memory = std::ranges::max(prediction.cards, {}, &MemoryUse::total);
+  if (prediction.target.free_bytes == 0) return;
+  const int context = std::exchange(options.context, 0);
+  prediction.longest_context = replica.accepted_context(options);
+  options.context = context;
+  prediction.fits = context <= *prediction.longest_context || replica.accepted_context(options) != 0;
+  if (prediction.fits == false && !prediction.target.is_cpu && prediction.layout.cards == 1) {
+    prediction.notes.emplace_back(
+        "Where the weights do not fit, `ridge run` keeps part of them in host memory, and is slower than given here.");
+  }
+}
+
+void add_layout_notes(const Question& question, Prediction& prediction) {
+  const Layout& layout = prediction.layout;
+  if (!layout.link) return;
+  prediction.notes.push_back(layout.link->description());
+  prediction.notes.emplace_back(
+      layout.split == engine::Split::kTensor
+          ? "In a tensor split the cards wait for the slowest at each exchange, and compute nothing during it."
+          : "A pipeline's cards take turns, so they add memory, and speed only to prompts of several steps.");
+  prediction.notes.emplace_back("Memory is the fullest card's, without the buffers of NCCL or MPI.");
+  if (question.want_kernels) prediction.notes.emplace_back("The kernels are the first card's.");
+}
+
+void add_fleet_notes(std::vector<std::string>& notes) {
+  notes.emplace_back("All requests have the same lengths, and come at random to a random replica.");
+  notes.push_back(fmt::format(
+      "A replica is loaded to {} of its most at the highest, and none is spare. Add one to outlive the loss of one.",
+      report::percent(kMostLoad)));
+  notes.emplace_back("A fleet's times are those of the steps. The network, tokenizing and the proxy add to them.");
+}
+
 }  // namespace
 
-Prediction predict(const Subject& subject, const Target& target, const Question& question) {
-  check(question);
+std::string_view name_of(engine::Split split) { return split == engine::Split::kTensor ? "tensor" : "pipeline"; }
+
+Prediction predict(const Subject& subject, const Target& target, const Question& question, const Layout& layout) {
+  check_question(question);
   if (!subject.model.graph.logits)
     throw InputError("{} is an encoder, and predict covers models that generate", subject.name);
   engine::LoadOptions options = question.load;
   options.context = question.context();
-  Predictor predictor(subject, target, options, question.reach());
-  Prediction prediction{.target = target, .memory = predictor.memory()};
-  if (target.free_bytes != 0) {
-    prediction.longest_context = predictor.accepted_context(0);
-    prediction.fits =
-        options.context <= *prediction.longest_context || predictor.accepted_context(options.context) != 0;
-  }
-  if (prediction.fits == false && !target.is_cpu) {
-    prediction.notes.emplace_back(
-        "Where the weights do not fit, `ridge run` keeps part of them in host memory, and is slower than given here.");
-  }
+  Replica replica(subject, target, options, question.reach(), layout);
+  Prediction prediction{.target = target, .layout = layout};
+  add_fit(replica, options, prediction);
   const int parallel = options.parallel;
   if (question.tokens > 0) {
     const Workload decode{Workload::Kind::kDecode, question.tokens, question.depth, parallel};
-    std::optional<Predictor> simulated;
-    if (question.simulated) simulated.emplace(subject, target, options, question.reach(), make_simulated_model);
-    prediction.decode = speed_of(simulated ? *simulated : predictor, decode, question.want_kernels);
+    std::optional<Replica> simulated;
+    if (question.simulated) simulated.emplace(subject, target, options, question.reach(), layout, make_simulated_model);
+    prediction.decode = speed_of(simulated ? *simulated : replica, decode, question.want_kernels);
   }
   if (question.prompt > 0) {
     Workload prefill{Workload::Kind::kPrefill, question.prompt, question.depth, parallel};
-    prediction.prefill = speed_of(predictor, prefill, question.want_kernels);
+    prediction.prefill = speed_of(replica, prefill, question.want_kernels);
     prefill.parallel = 1;
     prediction.first_token_seconds =
-        parallel == 1 ? question.prompt / prediction.prefill->tokens_per_s : predictor.workload_seconds(prefill);
+        parallel == 1 ? question.prompt / prediction.prefill->tokens_per_s : seconds_of(replica, prefill);
   }
   const graph::StepShape::Span row{question.depth, 1};
-  prediction.floor_seconds = predictor.floor_seconds({std::vector(parallel, row), parallel});
-  if (!predictor.unfitted().empty()) prediction.notes.push_back(unfitted_note(predictor.unfitted()));
+  prediction.floor_seconds = replica.floor_seconds({std::vector(parallel, row), parallel});
+  if (!replica.unfitted().empty()) prediction.notes.push_back(unfitted_note(replica.unfitted()));
+  add_layout_notes(question, prediction);
+  if (question.demand) {
+    options.context = question.load.context;
+    const RequestSize size{question.depth, question.prompt, question.tokens};
+    prediction.fleet = size_fleet(subject, target, options, layout, size, *question.demand);
+  }
   return prediction;
 }
 
 void rank(std::vector<Prediction>& predictions) {
   std::ranges::stable_sort(predictions, std::greater(), [](const Prediction& each) {
     const std::optional<Speed>& speed = each.decode ? each.decode : each.prefill;
-    return std::pair(each.fits.value_or(true), speed ? speed->tokens_per_s : -each.floor_seconds);
+    return std::tuple(-each.fleet_cards(), each.fits.value_or(true), speed ? speed->tokens_per_s : -each.floor_seconds);
   });
 }
 
@@ -121,7 +167,10 @@ std::vector<std::string> common_assumptions(const Subject& subject, const Questi
   if (has_experts(subject.model.graph)) {
     notes.emplace_back("Each token picks its experts at random. Tokens that favour the same ones are faster together.");
   }
-  notes.emplace_back("The whole model is on the one device, which runs nothing else.");
+  if (question.demand) add_fleet_notes(notes);
+  notes.emplace_back(question.cards.value_or(1) == 1 && !question.demand
+                         ? "The whole model is on the one device, which runs nothing else."
+                         : "The cards are alike, and run nothing else.");
   notes.emplace_back("Speeds are those of Ridge's kernels, as `ridge bench` measures them, with no speculation.");
   if (question.simulated)
     notes.emplace_back("Decoding was timed on the virtual GPU, with greedy sampling, and prefill by the cost model.");

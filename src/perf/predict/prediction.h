@@ -1,10 +1,11 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "perf/predict/predictor.h"
+#include "perf/predict/fleet.h"
 
 namespace ridge::perf {
 
@@ -15,7 +16,10 @@ struct Question {
   int tokens = 128;          // 0 leaves decode out
   int depth = 0;
   bool want_kernels = false;
-  bool simulated = false;  // whether kernels are timed on the virtual GPU, and not by the cost model
+  bool simulated = false;    // whether kernels are timed on the virtual GPU, and not by the cost model
+  std::optional<int> cards;  // that share one copy of the model. By default one, and for a fleet what suits it
+  LinkChoice link;
+  std::optional<Demand> demand;  // asks for a fleet
 
   int reach() const { return depth + std::max(prompt, tokens) + 1; }
   int context() const { return load.context != 0 ? load.context : reach(); }
@@ -29,6 +33,7 @@ struct NamedKernel {
 struct Speed {
   double tokens_per_s = 0;           // over all sequences
   std::vector<NamedKernel> kernels;  // of its last step, if they were wanted
+  double exchanging = 0;             // the share of the time in which the cards of a split model exchange
 };
 
 struct Prediction {
@@ -42,12 +47,25 @@ struct Prediction {
   std::optional<double> first_token_seconds;  // of one prompt
   double floor_seconds = 0;                   // of a decode step, which gives each sequence a token
   std::vector<std::string> notes;             // what was assumed of this model on this target
+  Layout layout;
+  std::vector<MemoryUse> cards;  // `memory` is the fullest
+  std::optional<Fleet> fleet;
+
+  // From advise(): all that were compared, the index of the best, and why it is.
+  std::vector<Prediction> layouts;
+  size_t recommended = 0;
+  std::string reason;
+
+  // The greatest number if there is no fleet.
+  int64_t fleet_cards() const { return fleet && fleet->replicas > 0 ? fleet->replicas * layout.cards : INT64_MAX; }
 };
 
-// Throws UsageError for a question out of range, and InputError for a model that the target's backend cannot run.
-Prediction predict(const Subject& subject, const Target& target, const Question& question);
+std::string_view name_of(engine::Split split);
 
-// Those that fit come first, and then the faster.
+// Throws UsageError for a question out of range, and InputError for a model that the target's backend cannot run.
+Prediction predict(const Subject& subject, const Target& target, const Question& question, const Layout& layout = {});
+
+// The smaller fleets come first, then those that fit, and then the faster.
 void rank(std::vector<Prediction>& predictions);
 
 // What holds for any target.

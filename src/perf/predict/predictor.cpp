@@ -1,9 +1,11 @@
 #include "perf/predict/predictor.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "backends/cuda/cuda_backend.h"
 #include "base/error.h"
+#include "graph/inspect.h"
 
 namespace ridge::perf {
 namespace {
@@ -40,9 +42,17 @@ class StandIn final : public Backend {
   MemoryNeed need_;
 };
 
-engine::Placement place_on(StandIn stand_in, const models::Model& model, const engine::LoadOptions& options) {
+engine::Placement place_on(StandIn stand_in, const models::Model& model, const std::optional<graph::Share>& share,
+                           const engine::LoadOptions& options) {
   Backend* const only = &stand_in;
+  if (share) return engine::place_shares(model, std::span(&only, 1), std::span(&*share, 1), options);
   return engine::place(model, std::span(&only, 1), options);
+}
+
+double held_bytes(const graph::Graph& graph) {
+  double bytes = 0;
+  for (const graph::Weight weight : graph::weights_of(graph)) bytes += static_cast<double>(weight->bytes());
+  return bytes;
 }
 
 uint64_t cache_bytes(const MemoryNeed& need, const ProgramOptions& options) {
@@ -59,22 +69,36 @@ double attended_pairs(const graph::StepShape& shape) {
 
 }  // namespace
 
+ProgramOptions step_limits(const Subject& subject, const Target& target, const engine::LoadOptions& options) {
+  const std::unique_ptr<Backend> backend = make_planning_backend(target, options.backend);
+  const MemoryNeed nothing{.page_bytes = std::vector<uint64_t>(subject.model.graph.caches.size())};
+  return place_on({*backend, kBoundless, nothing}, subject.model, {}, options).options;
+}
+
 Predictor::Predictor(const Subject& subject, const Target& target, engine::LoadOptions options, int reach,
-                     const MakeStepModel& make_model)
+                     const MakeStepModel& make_model, std::optional<graph::Share> share)
     : subject_(subject),
       target_(target),
       options_(std::move(options)),
+      share_(std::move(share)),
       backend_(make_planning_backend(target, options_.backend)),
       limits_(target.limits(subject.floats())),
       need_{.page_bytes = std::vector<uint64_t>(subject.model.graph.caches.size())},
-      placement_(place_on({*backend_, kBoundless, need_}, subject.model, options_)) {
+      placement_(place(kBoundless, options_)) {
   // Only the page tables in it grow with the context, and so little that this one stands for any.
   need_ = backend_->memory_need(placement_.segments.front().graph, placement_.options);
-  if (subject.is_bare) need_.weights = subject.weight_bytes;
+  if (subject.is_bare) {
+    const double portion = share_ ? held_bytes(share_->graph) / held_bytes(subject.model.graph) : 1;
+    need_.weights = std::llround(portion * static_cast<double>(subject.weight_bytes));
+  }
   ProgramOptions planned = placement_.options;
   planned.max_context = reach;
   planned.progress = {};
   step_model_ = make_model(target, *backend_, placement_.segments.front().graph, planned);
+}
+
+engine::Placement Predictor::place(uint64_t free_bytes, const engine::LoadOptions& options) const {
+  return place_on({*backend_, free_bytes, need_}, subject_.model, share_, options);
 }
 
 MemoryUse Predictor::memory() const {
@@ -83,11 +107,9 @@ MemoryUse Predictor::memory() const {
   return {need_.weights, cache_bytes(need_, placement_.options), need_.work - reserve, target_.driver_bytes};
 }
 
-int Predictor::accepted_context(int context) const {
-  engine::LoadOptions options = options_;
-  options.context = context;
+int Predictor::accepted_context(const engine::LoadOptions& options) const {
   try {
-    return place_on({*backend_, target_.free_bytes, need_}, subject_.model, options).options.max_context;
+    return place(target_.free_bytes, options).options.max_context;
   } catch (const DeviceError&) {
     return 0;
   }
@@ -134,9 +156,9 @@ std::vector<graph::StepShape> Predictor::steps_of(const Workload& workload) cons
   return steps;
 }
 
-double Predictor::workload_seconds(const Workload& workload) {
+double Predictor::workload_seconds(const Workload& workload, const StepTimer& seconds_of) const {
   std::vector<graph::StepShape> steps = steps_of(workload);
-  const double last = step_seconds(steps.back());
+  const double last = seconds_of(steps.back());
   if (workload.kind == Workload::Kind::kDecode) return last * workload.tokens;
   // The others are full and differ only in depth, so a few, evenly spaced by depth, stand for them all.
   constexpr size_t kMostSamples = 5;
@@ -144,7 +166,7 @@ double Predictor::workload_seconds(const Workload& workload) {
   std::ranges::stable_sort(steps, {}, attended_pairs);
   const size_t samples = std::min(steps.size(), kMostSamples);
   double sampled = 0;
-  for (size_t i = 0; i < samples; ++i) sampled += step_seconds(steps[(2 * i + 1) * steps.size() / (2 * samples)]);
+  for (size_t i = 0; i < samples; ++i) sampled += seconds_of(steps[(2 * i + 1) * steps.size() / (2 * samples)]);
   return last + (samples > 0 ? sampled * steps.size() / samples : 0);
 }
 

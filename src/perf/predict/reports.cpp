@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "perf/predict/layout_reports.h"
 #include "report/numbers.h"
 #include "report/page.h"
 
@@ -29,14 +30,20 @@ std::string conditions(const Question& question) {
   return fmt::format("{} sequence{} at depth {}", grouped(parallel), parallel == 1 ? "" : "s", grouped(question.depth));
 }
 
+std::string place_text(const Prediction& prediction) {
+  return fmt::format("On {} ({}){}", prediction.target.card.id, basis_of(prediction.target),
+                     prediction.layouts.empty() ? "" : ": " + layout_text(prediction.layout));
+}
+
 std::string fit_text(const Prediction& prediction) {
   if (!prediction.fits) return "unknown; --memory gives the card's";
   const std::string sizes = fmt::format("{} of {}", bytes_text(prediction.memory.total()),
                                         bytes_text(prediction.target.free_bytes + prediction.target.driver_bytes));
   if (*prediction.fits) return "yes, in " + sizes;
   const int longest = prediction.longest_context.value_or(0);
-  return fmt::format("no: it needs {}, and a margin. Try {}a smaller --quant", sizes,
-                     longest > 0 ? fmt::format("-c {}, or ", longest) : "");
+  return fmt::format("no: it needs {}, and a margin. Try {}{}a smaller --quant", sizes,
+                     longest > 0 ? fmt::format("-c {}, or ", longest) : "",
+                     prediction.layout.cards > 1 ? "more --gpus, or " : "");
 }
 
 std::vector<report::Figure> figures_of(const Subject& subject, const Question& question, const Prediction& prediction) {
@@ -67,6 +74,17 @@ std::vector<report::Figure> figures_of(const Subject& subject, const Question& q
   return figures;
 }
 
+void add_layouts(const std::vector<Prediction>& predictions, report::Table& table) {
+  if (predictions[0].layouts.empty()) return;
+  table.columns.push_back({"layout"});
+  if (predictions[0].fleet) table.columns.push_back({"cards in the fleet", Align::kRight});
+  for (size_t row = 0; row < predictions.size(); ++row) {
+    const Prediction& each = predictions[row];
+    table.rows[row].push_back(layout_text(each.layout));
+    if (each.fleet) table.rows[row].push_back(each.fleet->replicas > 0 ? grouped(each.fleet_cards()) : "none serves");
+  }
+}
+
 report::Table ranking_of(const std::vector<Prediction>& predictions) {
   report::Table table{{{"card"}, {"fits"}}};
   for (const char* title :
@@ -85,6 +103,7 @@ report::Table ranking_of(const std::vector<Prediction>& predictions) {
                           runs && each.first_token_seconds ? metric(*each.first_token_seconds, "s") : "-",
                           metric(each.floor_seconds, "s"), std::string(basis_of(each.target))});
   }
+  add_layouts(predictions, table);
   return table;
 }
 
@@ -157,6 +176,36 @@ std::string table_text(const report::Table& table) {
   return text;
 }
 
+std::string figures_text(const std::vector<report::Figure>& figures) {
+  std::string text;
+  for (const auto& [label, value, note] : figures) text += fmt::format("{:<16} {:<18} {}\n", label, value, note);
+  return text;
+}
+
+std::string layouts_text(const Question& question, const Prediction& prediction) {
+  if (prediction.layouts.empty()) return "";
+  std::string text = prediction.layout.cards > 1 ? "\n" + table_text(cards_table(prediction)) : "";
+  if (question.demand && prediction.fleet) {
+    text += fmt::format("\nFor {}\n\n{}", demand_text(question, *question.demand),
+                        figures_text(fleet_figures(prediction, *prediction.fleet, *question.demand)));
+  }
+  return fmt::format("{}\n{}\n{}\n", text, table_text(layouts_table(prediction)), recommendation(prediction));
+}
+
+void add_layouts(const Question& question, const Prediction& prediction, report::Page& page) {
+  if (prediction.layouts.empty()) return;
+  if (prediction.layout.cards > 1) page.table(cards_table(prediction));
+  if (question.demand && prediction.fleet) {
+    page.section("Fleet")
+        .text("For " + demand_text(question, *question.demand) + ".")
+        .figures(fleet_figures(prediction, *prediction.fleet, *question.demand));
+  }
+  const bool served = !prediction.fleet || prediction.layouts.at(prediction.recommended).fleet_cards() != INT64_MAX;
+  page.section("Layouts")
+      .callout(recommendation(prediction), served ? report::Tone::kVerdict : report::Tone::kWarning)
+      .table(layouts_table(prediction));
+}
+
 report::BarChart speed_bars(const std::vector<Prediction>& predictions, const std::string& title,
                             std::optional<Speed> Prediction::* speed) {
   report::BarChart chart{title, {"Speed", "tokens/s"}, {}, {{title}}};
@@ -183,14 +232,12 @@ std::string prediction_text(const Subject& subject, const Question& question,
   std::string text = fmt::format("{}: {}\n", subject.name, subject_line(subject));
   if (predictions.size() == 1) {
     const Prediction& prediction = predictions[0];
-    text += fmt::format("On {} ({})\n\n{:<16} {}\n", prediction.target.card.id, basis_of(prediction.target), "Fits",
-                        fit_text(prediction));
-    for (const auto& [label, value, note] : figures_of(subject, question, prediction)) {
-      text += fmt::format("{:<16} {:<18} {}\n", label, value, note);
-    }
+    text += fmt::format("{}\n\n{:<16} {}\n", place_text(prediction), "Fits", fit_text(prediction));
+    text += figures_text(figures_of(subject, question, prediction)) + layouts_text(question, prediction);
   } else {
     text += fmt::format("For {}, with prompts of {} tokens\n\n{}", conditions(question), grouped(question.prompt),
                         table_text(ranking_of(predictions)));
+    if (question.demand) text += fmt::format("\nEach fleet serves {}.\n", demand_text(question, *question.demand));
   }
   for (const Prediction& each : predictions) {
     if (question.want_kernels)
@@ -206,13 +253,15 @@ std::string prediction_html(const Subject& subject, const Question& question,
   report::Page page("ridge predict", subject.name, subject_line(subject) + "; " + conditions(question));
   if (predictions.size() == 1) {
     const Prediction& prediction = predictions[0];
-    page.section(fmt::format("On {} ({})", prediction.target.card.id, basis_of(prediction.target)))
+    page.section(place_text(prediction))
         .callout("Fits: " + fit_text(prediction) + ".",
                  prediction.fits == false ? report::Tone::kWarning : report::Tone::kVerdict)
         .figures(figures_of(subject, question, prediction))
         .bars(memory_bars(prediction));
+    add_layouts(question, prediction, page);
   } else {
     page.section("Ranking").table(ranking_of(predictions));
+    if (question.demand) page.text("Each fleet serves " + demand_text(question, *question.demand) + ".");
     for (const auto& [title, speed] : {std::pair("Decode", &Prediction::decode), {"Prefill", &Prediction::prefill}}) {
       if (const auto chart = speed_bars(predictions, title, speed); !chart.categories.empty()) page.bars(chart);
     }

@@ -1,0 +1,1 @@
+ridge_test(predict ridge_perf)
