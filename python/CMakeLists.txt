@@ -17,6 +17,7 @@ find_package(nlohmann_json REQUIRED)
 add_executable(ridge_python_command $<TARGET_OBJECTS:ridge>)
 get_target_property(command_libraries ridge LINK_LIBRARIES)
 target_link_libraries(ridge_python_command PRIVATE ${kernels} ${command_libraries})
+target_link_options(ridge_python_command PRIVATE $<TARGET_PROPERTY:ridge,LINK_OPTIONS>)
 set_target_properties(ridge_python_command PROPERTIES OUTPUT_NAME ridge)
 
 set(native ridge_python_kernels ridge_python_library ridge_python_command)

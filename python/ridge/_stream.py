@@ -148,7 +148,7 @@ def start_streams(
     streams: deque[Stream] = deque()
     replies = []
     try:
-        for body in bodies:
+        for index, body in enumerate(bodies):
             if len(streams) == most_open:
                 replies.append(streams[0].reply())
                 streams.popleft()
@@ -156,7 +156,12 @@ def start_streams(
             handle = Handle(library().ridge_stream_free)
             streams.append(Stream(handle, schema))
             request.json = body
-            start(model, ctypes.byref(request), handle.slot)
+            try:
+                start(model, ctypes.byref(request), handle.slot)
+            except Error as error:
+                if len(bodies) > 1:
+                    error.add_note(f"This is prompt {index} of the list.")
+                raise
         return list(streams) if most_open is None else replies + [each.reply() for each in streams]
     except BaseException:
         for each in streams:

@@ -17,7 +17,7 @@ function(ridge_link_c_api target)
   set(exports ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
   add_library(${target} SHARED $<TARGET_OBJECTS:ridge_capi>)
   target_link_libraries(${target} PRIVATE ${ARGN} ridge_server)
-  target_link_options(${target} PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined,-z,relro,-z,now)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ridge LINKER_LANGUAGE CXX LINK_DEPENDS ${exports})
 endfunction()
 

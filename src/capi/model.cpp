@@ -5,6 +5,7 @@
 #include <cmath>
 #include <functional>
 
+#include "base/text_file.h"
 #include "hub/hub.h"
 #include "models/convert/cache.h"
 
@@ -78,7 +79,7 @@ engine::LoadOptions read_load(const ridge_load_options& given, const hub::Observ
 server::ModelSettings read_settings(const ridge_load_options& given, const hub::Observer& observer) {
   using enum models::Pooling;
   server::ModelSettings settings{.load = read_load(given, observer), .service = {.max_queued = kMaxQueued}};
-  if (given.chat_template != nullptr) settings.chat_template = given.chat_template;
+  if (given.chat_template != nullptr) settings.chat_template = decode_text(given.chat_template, "the chat template");
   const models::Pooling pooling = choose(std::array{kNone, kMean, kFirst, kLast}, given.pooling, "pooling");
   if (pooling != kNone) settings.pooling = pooling;
   for (const auto& [name, scale] : array(given.adapters, given.adapter_count, "adapters")) {

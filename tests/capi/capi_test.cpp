@@ -24,14 +24,14 @@ using testing::HasSubstr;
 using Model = std::unique_ptr<ridge_model, decltype(&ridge_model_free)>;
 using Stream = std::unique_ptr<ridge_stream, decltype(&ridge_stream_free)>;
 
-constexpr int kVocabulary = 645, kWidth = 64, kContext = 1 << 14;
+constexpr int kVocabulary = 645, kWidth = 64, kContext = 1 << 16;
 
 // A Llama of one layer with random weights.
 class RandomModel : public HuggingFaceFolder {
  public:
   RandomModel() {
     configure(R"({"num_hidden_layers": 1, "hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 1,
-                  "vocab_size": 645, "max_position_embeddings": 16384, "tie_word_embeddings": false})");
+                  "vocab_size": 645, "max_position_embeddings": 65536, "tie_word_embeddings": false})");
     write("tokenizer.json", read_bytes(source_path("tests/fixtures/tokenizer/llama3/tokenizer.json")));
     for (const char* name : {"model.embed_tokens", "lm_head"}) add(name, {kVocabulary, kWidth});
     for (const char* name : {"norm", "layers.0.input_layernorm", "layers.0.post_attention_layernorm"}) {
@@ -281,7 +281,7 @@ TEST_F(CApi, ABadRequestIsRefusedBeforeItStarts) {
     expect_error(ridge_chat(model(), &request, &stream), code, words);
     EXPECT_EQ(stream, nullptr);
   };
-  const std::string long_text(size_t{8} * kContext, '~');
+  const std::string long_text(size_t{3} * kContext, '~');
   refuse([](auto& request) { request.json = "{"; }, RIDGE_ERROR_INPUT, "json has to be a JSON object");
   refuse([](auto& request) { request.json = R"({"n": 2})"; }, RIDGE_ERROR_INPUT, "one reply");
   refuse([](auto& request) { request.schema = R"({}, "x": {})"; }, RIDGE_ERROR_INPUT, "the schema");
@@ -289,7 +289,7 @@ TEST_F(CApi, ABadRequestIsRefusedBeforeItStarts) {
   refuse([](auto& request) { request.temperature = NAN; }, RIDGE_ERROR_USAGE, "temperature");
   refuse([](auto& request) { request.prompt = nullptr; }, RIDGE_ERROR_INPUT, "messages");
   refuse([](auto& request) { request.message_count = 1; }, RIDGE_ERROR_USAGE, "messages is NULL");
-  refuse([&](auto& request) { request.prompt = long_text.c_str(); }, RIDGE_ERROR_CONTEXT, "16384");
+  refuse([&](auto& request) { request.prompt = long_text.c_str(); }, RIDGE_ERROR_CONTEXT, "65536");
 }
 
 TEST_F(CApi, NullIsAnErrorAndNeverACrash) {

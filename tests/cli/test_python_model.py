@@ -147,7 +147,7 @@ def test_every_way_to_drop_a_stream_ends_its_work(package, babbler_model):
         first = next(stream)
     assert stream.reply().finish_reason == "cancelled" and first + "".join(stream) == stream.reply().text
     next(model.chat("dropped", stream=True))
-    with pytest.raises(package.ContextError):
+    with pytest.raises(package.ContextError, match="prompt 1 of the list"):
         model.chat(["started", "x" * 70_000])
     wait_until(lambda: model.stats().running + model.stats().queued == 0)
     assert model.stats().generated_tokens < model.info.context / 2
@@ -187,7 +187,7 @@ def test_the_options_of_a_load_mean_what_the_flags_do(ridge, package, tmp_path, 
     folder = write_model(tmp_path / "m", random_weights())
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     (tmp_path / "t.jinja").write_text(template := "{{ messages[0].content }}!")
-    options = {"quant": "q8_0", "cache_type": "q8_0", "draft": folder, "chat_template": template}
+    options = {"quant": "q8_0", "cache_type": "q8_0", "draft": folder, "chat_template": "\ufeff" + template}
     flags = ("--quant", "q8_0", "--cache-type", "q8_0", "--chat-template", tmp_path / "t.jinja", "--device", "cpu")
     expected = json.loads(ridge("run", folder, "hi", *flags, "--deterministic", "--temp", 0, "-n", 9, "--json").stdout)
     tasks = []
