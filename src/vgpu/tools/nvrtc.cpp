@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <memory>
+#include <system_error>
 
 #include "base/error.h"
 
@@ -53,6 +54,13 @@ class Library {
  public:
   explicit Library(const std::filesystem::path& path) : handle_(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
     if (handle_ == nullptr) throw IoError("RIDGE_NVRTC names a library that does not load: {}", dlerror());
+    // NVRTC opens this by its bare name, which outside the loader's path finds only a library that is loaded already.
+    std::error_code unlisted;
+    for (const auto& entry : std::filesystem::directory_iterator(path.parent_path(), unlisted)) {
+      if (entry.path().filename().string().starts_with("libnvrtc-builtins.so.")) {
+        dlopen(entry.path().c_str(), RTLD_NOW | RTLD_LOCAL);
+      }
+    }
   }
 
   template <class... Arguments>
