@@ -1,6 +1,9 @@
 set(default_targets 75 80 90a)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
-  list(APPEND default_targets 121) # the GB10
+if(RIDGE_NVCC AND CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
+  execute_process(COMMAND ${RIDGE_NVCC} --list-gpu-code OUTPUT_VARIABLE known_targets)
+  if(known_targets MATCHES "sm_121")
+    list(APPEND default_targets 121) # the GB10
+  endif()
 endif()
 set(RIDGE_CUDA_TARGETS "${default_targets}" CACHE STRING "The compute capabilities to build kernels for")
 

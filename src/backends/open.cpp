@@ -56,6 +56,7 @@ OpenedDevice open_best(const BackendOptions& options) {
 }  // namespace
 
 OpenedDevice open_device(std::string_view name, const BackendOptions& options) {
+  cpu::kernels_for(options);  // refuses a wrong instruction set, though a card may never need it
   const size_t colon = name.find(':');
   const auto is = [&](std::string_view kind) { return equal_ignoring_case(name.substr(0, colon), kind); };
   if (colon == std::string_view::npos) {

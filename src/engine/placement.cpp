@@ -170,16 +170,12 @@ class Placer {
     return demand;
   }
 
-  // What a segment's memory must hold. A card that shares the host's holds the other segments too.
+  // What a segment's memory must hold. The host's also holds the segment of a card that shares it.
   Demand demand_beside(const graph::Segment& segment, std::span<const graph::Segment> all, int context,
                        int pool = 0) const {
-    if (!shares_memory() || segment.device != 0) return demand(segment, context, pool);
-    Demand sum;
-    for (const graph::Segment& each : all) {
-      const Demand need = demand(each, context, pool);
-      sum = {sum.weights + need.weights, sum.cache + need.cache, sum.work + need.work};
-    }
-    return sum;
+    Demand need = demand(segment, context, pool);
+    if (shares_memory() && segment.device != 0) need.work += demand(all.back(), context, pool).total();
+    return need;
   }
 
   // Allocators round up, and other programs on the device grow.
@@ -208,7 +204,7 @@ class Placer {
     const auto fit = [&](int count) -> std::optional<bool> {
       try {
         const std::vector<graph::Segment> segments = cut(count);
-        return fits(segments.back(), segments, context);
+        return fits(segments.back(), context) && (!shares_memory() || fits(segments.front(), segments, context));
       } catch (const InputError&) {
         return std::nullopt;
       }

@@ -54,11 +54,16 @@ std::optional<Profile> built_in_profile(std::string_view id) {
 
 std::string processor_name() {
   std::ifstream file("/proc/cpuinfo");
+  std::string name = "CPU";
   for (std::string line; std::getline(file, line);) {
     const size_t colon = line.find(": ");
-    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+    if (colon == std::string::npos) continue;
+    if (line.starts_with("model name")) return line.substr(colon + 2);
+    // An Arm core has only the numbers of its maker and its design.
+    if (line.starts_with("CPU implementer")) name = "Arm CPU " + line.substr(colon + 2);
+    if (line.starts_with("CPU part")) return name + " " + line.substr(colon + 2);
   }
-  return "CPU";
+  return name;
 }
 
 std::string cpu_key(std::string_view kernels, int threads) {

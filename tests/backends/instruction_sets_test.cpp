@@ -8,7 +8,7 @@
 #include "backends/check/trial.h"
 #include "backends/conformance.h"
 #include "backends/cpu/cpu_backend.h"
-#include "backends/cpu/kernels.h"
+#include "backends/cpu/panels.h"
 #include "base/error.h"
 
 namespace ridge::backends::cpu {
@@ -47,7 +47,7 @@ void expect_no_saturation(Backend& backend) {
   std::vector<float> x(kTokens * kColumns);
   for (size_t i = 0; i < x.size(); ++i) x[i] = i / kColumns % 2 == 0 ? 127 * 512.0F : -127 * 512.0F;
   for (const quant::TypeInfo& info : quant::all_types()) {
-    if (quant::is_float(info.type)) continue;
+    if (quant::is_float(info.type) || info.type == quant::Type::kIQ1_M) continue;  // whose scale has no field
     format::Tensor matrix = *weights.random(info.type, kColumns, 4, 1);
     // Each row's blocks are one byte repeated, but for the scales that the file's floats hold.
     std::vector<std::byte> bytes(matrix.data, matrix.data + matrix.bytes());
@@ -58,7 +58,7 @@ void expect_no_saturation(Backend& backend) {
       if (within < 0 || within >= int64_t{kept.count} * kept.bytes)
         bytes[at] = std::byte{kFills[at / matrix.row_bytes()]};
     }
-    if (info.type == quant::Type::kIQ1_M) continue;  // its scale is spread over those bytes
+
     matrix.data = bytes.data();
     graph::Graph graph;
     const graph::ValueId input = check::append(graph, graph::Receive{}, {}, {kColumns});
@@ -103,7 +103,7 @@ TEST(InstructionSets, EmulatedAmxAgreesWithTheReference) {
   expect_right(twin_with(amx_twin::extend), {"linear/", "experts/", "BF16"});
 }
 
-// Rows of 19 and 35 tokens fill tiles and leave some over.
+// Steps of 19 and 35 tokens fill tiles and leave some over.
 TEST(InstructionSets, ExtensionsGiveATokenTheSameBitsInAnyBatch) {
   constexpr int kColumns = 768;
   constexpr int kRows = 37;
@@ -138,9 +138,34 @@ TEST(InstructionSets, RoundingToBf16TakesTheNearestOrTheEven) {
   EXPECT_THAT(out, testing::ElementsAre(0x3f80, 0x3f82, 0x3f81, 0xff80, 0x7fc0, 0));
 }
 
-TEST(InstructionSets, TheDefaultHasRunOnRealHardware) {
-  for (const InstructionSet& set : instruction_sets()) {
-    EXPECT_FALSE(!set.proven && set.supported() && &kernels_for({}) == &set.kernels()) << set.id;
+TEST(InstructionSets, TheDefaultIsTheWidestThatHasRunOnHardwareAndThatTheLeversAllow) {
+  std::vector<InstructionSet> sets(instruction_sets().begin(), instruction_sets().end());
+  for (InstructionSet& set : sets) set.supported = [] { return true; };
+#if defined(__x86_64__)
+  EXPECT_EQ(choose_set(sets, {}).id, "avx512");
+  EXPECT_EQ(choose_set(sets, {.disabled = {"avx512"}}).id, "avx2");
+  EXPECT_EQ(choose_set(sets, {.disabled = {"avx2"}}).id, "portable");
+  EXPECT_EQ(choose_set(sets, {.instruction_set = "amx"}).id, "amx");
+  EXPECT_THAT([&] { choose_set(sets, {.disabled = {"avx512"}, .instruction_set = "amx"}); },
+              ThrowsMessage<UsageError>(HasSubstr("--disable avx512 rules out")));
+#else
+  EXPECT_EQ(choose_set(sets, {}).id, "portable");
+#endif
+}
+
+// A card that streams weights from the host's panels relies on this.
+TEST(InstructionSets, PanelsOfPairsRepeatAfterTheirBlock) {
+  check::Random random("pairs");
+  check::Weights weights(random);
+  const graph::Weight matrix = weights.random(quant::Type::kBF16, 64, 32, 1);
+  const PanelLayout layout(*matrix, twin_with(amx_twin::extend));
+  std::vector<std::byte> panel(layout.panel_bytes());
+  layout.pack(0, panel.data());
+  const int64_t block = layout.block_bytes();
+  for (int64_t row = 0; row < 32; ++row) {
+    for (int64_t at = 0; at < matrix->row_bytes(); ++at) {
+      ASSERT_EQ(panel[(at / block * 32 + row) * block + at % block], matrix->row(row)[at]);
+    }
   }
 }
 
@@ -156,15 +181,6 @@ TEST(InstructionSets, ANameChoosesOneOrIsRefusedWithTheCause) {
     }
   }
 }
-
-#if defined(__x86_64__)
-TEST(InstructionSets, ALeverTurnsOffASetAndAllWiderOnes) {
-  EXPECT_STREQ(kernels_for({.disabled = {"avx2"}}).name, "portable");
-  EXPECT_THAT(kernels_for({.disabled = {"avx512"}}).name, testing::Not(HasSubstr("512")));
-  EXPECT_THAT([] { kernels_for({.disabled = {"avx512"}, .instruction_set = "amx"}); },
-              ThrowsMessage<UsageError>(HasSubstr("--disable avx512 rules out")));
-}
-#endif
 
 }  // namespace
 }  // namespace ridge::backends::cpu

@@ -120,6 +120,7 @@ void add_offload_cases(std::vector<Case>& cases, Size size) {
   using namespace offload;  // NOLINT(google-build-using-namespace)
   // One type for each way in which a panel can hold a block's fields. A step that comes five times is replayed.
   for (const Type type : {Type::kF32, Type::kBF16}) add(cases, "offload/steps", {type, 70, 37, 3, {3, 1}}, check_steps);
+  add(cases, "offload/pairs", {Type::kBF16, 64, 32, 2, {3}}, check_steps);
   add(cases, "offload/steps", {Type::kQ6_K, 256, 256, 2, {2}}, check_steps);
   add(cases, "offload/steps", {Type::kQ5_0, 96, 160, 3, {1, 1, 1, 1, 1, 1, 9, 1}}, check_steps);
   add(cases, "offload/invariance", {Type::kQ8_0, 64, 32, 3, {1, 11}}, check_invariance);

@@ -108,14 +108,9 @@ constexpr InstructionSet kSets[] = {
 #endif
 };
 
-// A lever has the name of a set, and turns off that one and all that are wider.
-const InstructionSet* first_disabled(const LeverSet& disabled) {
-  return std::find_if(kSets + 1, std::end(kSets), [&](const InstructionSet& set) { return disabled.contains(set.id); });
-}
-
-std::string list_of_sets(bool only_supported) {
+std::string list_of(std::span<const InstructionSet> sets, bool only_supported) {
   std::string list;
-  for (const InstructionSet& set : kSets) {
+  for (const InstructionSet& set : sets) {
     if (!only_supported || set.supported()) list += fmt::format("{}{}", list.empty() ? "" : ", ", set.id);
   }
   return list;
@@ -125,24 +120,27 @@ std::string list_of_sets(bool only_supported) {
 
 std::span<const InstructionSet> instruction_sets() { return kSets; }
 
-const Kernels& kernels_for(const BackendOptions& options) {
-  const InstructionSet* end = first_disabled(options.disabled);
+const InstructionSet& choose_set(std::span<const InstructionSet> sets, const BackendOptions& options) {
+  // A lever has the name of a set, and turns off that one and all that are wider. The first set is always there.
+  const auto end = std::find_if(sets.begin() + 1, sets.end(),
+                                [&](const InstructionSet& set) { return options.disabled.contains(set.id); });
   const std::string& name = options.instruction_set;
   if (name.empty()) {
-    const InstructionSet* set = end - 1;
+    auto set = end - 1;
     while (!set->proven || !set->supported()) --set;
-    return set->kernels();
+    return *set;
   }
-  const InstructionSet* set =
-      std::ranges::find_if(kSets, [&](const InstructionSet& each) { return equal_ignoring_case(each.id, name); });
-  if (set == std::end(kSets)) {
-    throw UsageError("there is no instruction set '{}'; this build has {}", name, list_of_sets(false));
-  }
+  const auto set =
+      std::ranges::find_if(sets, [&](const InstructionSet& each) { return equal_ignoring_case(each.id, name); });
+  if (set == sets.end())
+    throw UsageError("there is no instruction set '{}'; this build has {}", name, list_of(sets, false));
   if (set >= end) throw UsageError("--disable {} rules out --instruction-set {}", end->id, set->id);
   if (!set->supported()) {
-    throw DeviceError("this processor or system lacks the instruction set {}; it has {}", set->id, list_of_sets(true));
+    throw DeviceError("this processor or system lacks the instruction set {}; it has {}", set->id, list_of(sets, true));
   }
-  return set->kernels();
+  return *set;
 }
+
+const Kernels& kernels_for(const BackendOptions& options) { return choose_set(kSets, options).kernels(); }
 
 }  // namespace ridge::backends::cpu

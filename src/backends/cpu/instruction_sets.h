@@ -22,6 +22,9 @@ std::span<const InstructionSet> instruction_sets();
 
 // The set that the options name, or else the widest proven one that this processor has and the levers allow. A name
 // that is unknown or that a lever rules out is a UsageError, and a set that the processor lacks a DeviceError.
+const InstructionSet& choose_set(std::span<const InstructionSet> sets, const BackendOptions& options);
+
+// Those of the set that is chosen among this build's.
 const Kernels& kernels_for(const BackendOptions& options);
 
 }  // namespace ridge::backends::cpu

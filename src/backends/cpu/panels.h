@@ -31,6 +31,8 @@ class PanelLayout {
   int64_t bytes() const { return panels_ * panel_bytes(); }
   const TypeKernel& kernel() const { return kernel_; }
   Input input() const { return input_; }
+  // Of one row. The pattern of fields repeats after so many, which is the type's block or a pair of BF16.
+  int64_t block_bytes() const { return block_bytes_; }
 
   void pack(int64_t panel, std::byte* target) const;
 

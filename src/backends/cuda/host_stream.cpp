@@ -23,7 +23,7 @@ uint64_t slot_bytes(const WeightLayout& layout) {
 
 // Finds where a panel keeps each byte of a block by packing one whose bytes say where they came from.
 UnpanelParams describe_panels(const format::Tensor& tensor, const cpu::PanelLayout& layout) {
-  const auto block_bytes = static_cast<uint32_t>(quant::info(tensor.type).block_bytes);
+  const auto block_bytes = static_cast<uint32_t>(layout.block_bytes());
   UnpanelParams params{.slice_rows = static_cast<uint32_t>(layout.slice_rows()),
                        .panel_rows = static_cast<uint32_t>(layout.panel_bytes() / tensor.row_bytes()),
                        .row_bytes = static_cast<uint32_t>(tensor.row_bytes()),

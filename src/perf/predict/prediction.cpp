@@ -81,7 +81,9 @@ void add_fit(const Replica& replica, engine::LoadOptions options, Prediction& pr
   prediction.longest_context = replica.accepted_context(options);
   options.context = context;
   prediction.fits = context <= *prediction.longest_context || replica.accepted_context(options) != 0;
-  if (prediction.fits == false && !prediction.target.is_cpu && prediction.layout.cards == 1) {
+  constexpr int kGb10 = 121;  // whose memory is the host's
+  if (prediction.fits == false && !prediction.target.is_cpu && prediction.layout.cards == 1 &&
+      prediction.target.card.compute_capability != kGb10) {
     prediction.notes.emplace_back(
         "Where the weights do not fit, `ridge run` keeps part of them in host memory, and is slower than given here.");
   }

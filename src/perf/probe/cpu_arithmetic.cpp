@@ -41,11 +41,11 @@ double clock_after(CpuRig& rig, double (*work)()) {
 }
 
 // Assumes two vector multipliers in each core, which few cores exceed. For int8 each lane takes four products, but
-// the portable kernels have no such instruction, and so no formula.
+// the portable kernels have no such instruction, and so no formula. Nor have AMX's tiles.
 int flops_per_core_cycle(const backends::cpu::Kernels& kernels, NumberType type) {
   const int lanes = kernels.panel_rows / 2;
   if (type == NumberType::kF32) return 4 * lanes;
-  return lanes >= 8 ? 16 * lanes : 0;
+  return lanes >= 8 && kernels.matrix_unit == nullptr ? 16 * lanes : 0;
 }
 
 // x × weightsᵀ through the backend, as a graph of one projection. Only a step's last row is handed back.

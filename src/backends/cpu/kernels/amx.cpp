@@ -1,7 +1,7 @@
 // Adds AMX to the AVX-512 kernels. A tile of sums is up to 16 tokens by one vector of rows, and a panel's codes or
 // pairs already lie as the tiles of weights want them.
 //
-// Registers 0 to 3 hold sums, 4 activations, and 6 and 7 the two vectors of weights. GCC's intrinsics take these as
+// Registers 0 and 1 hold sums, 4 activations, and 6 and 7 the two vectors of weights. GCC's intrinsics take these as
 // literals, and do not tell the compiler what memory they read, hence each escape().
 #include "backends/cpu/kernels/bf16_pairs.h"
 #include "backends/cpu/kernels/int8_groups.h"
@@ -103,19 +103,20 @@ void multiply_bf16(const PanelProduct& product) {
   _tile_release();
 }
 
-// At the depth of a group, which is all that one scale allows.
+// With the scaling, since the tiles alone are several times as fast as any block type lets them be.
 double spin_int8() {
-  constexpr int kRounds = 1 << 15;
-  constexpr int kProducts = 4;
-  configure(kMatrixUnitTokens, Int8Group::kValues);
+  constexpr int kRounds = 1 << 8;
+  constexpr int kTokens = 4 * kMatrixUnitTokens;
+  const UnpackedGroup<Dot, Int8Group::kValues> weights[kChunkGroups] = {};
+  const Int8Group x[kTokens * kChunkGroups] = {};
+  alignas(kCacheLine) float sums[kTokens * kPanelRows] = {};
   for (int round = 0; round < kRounds; ++round) {
-    _tile_dpbsud(0, 4, 6);
-    _tile_dpbsud(1, 4, 7);
-    _tile_dpbsud(2, 5, 6);
-    _tile_dpbsud(3, 5, 7);
+    escape(weights);
+    escape(x);
+    multiply_unpacked({weights, kChunkGroups, Int8Group::kValues, x, kTokens, sums});
+    escape(sums);
   }
-  _tile_release();
-  return 2.0 * kRounds * kProducts * kMatrixUnitTokens * Int8Group::kValues * kLanes;
+  return 2.0 * kRounds * kChunkColumns * kTokens * kPanelRows;
 }
 
 }  // namespace
