@@ -104,6 +104,7 @@ void add_overlap_cases(std::vector<Case>& cases, Size size) {
                      [spec](Trial& trial) { check_overlap(trial, spec); }});
   };
   add({quant::Type::kQ4_K, 1});
+  add({quant::Type::kQ4_K, 3});
   add({quant::Type::kF16, 3});
   add({.type = quant::Type::kQ8_0, .sequences = 10, .prompt = 2});
   if (size != Size::kLarge) return;

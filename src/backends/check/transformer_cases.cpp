@@ -246,6 +246,8 @@ void add_transformer_cases(std::vector<Case>& cases) {
   }
   cases.push_back({"transformer/UD/fused", [](Trial& trial) { check_transformer(trial, kDynamicMix, true); }});
   cases.push_back({"generated/transformer", [](Trial& trial) { check_generated_invariance(trial, kLegacyMix); }});
+  // This mix's rows are wide enough for a card to chain its matvecs, which would change the bits.
+  cases.push_back({"generated/transformer/Q4_K_M", [](Trial& trial) { check_generated_invariance(trial, kKMix); }});
   cases.push_back({"transformer/observer", check_observer});
 }
 

@@ -100,6 +100,8 @@ class ModelDrafter final : public Drafter {
     Request request{.max_tokens = count, .sampling = theirs.sampling, .seed = theirs.seed, .dry = theirs.dry};
     if (own_vocabulary_ <= vocabulary_) request.mask = theirs.mask;
     request.penalties = theirs.penalties;
+    // Mirostat's limit follows the whole reply, which a request for a few drafts has not seen.
+    if (theirs.shaping.mirostat == 0) request.shaping = theirs.shaping;
     // Here the reply so far is part of the prompt.
     if (std::exchange(request.penalties.reply_only, false)) {
       const int reply = wish.sequence->length() - wish.sequence->prompt_length;

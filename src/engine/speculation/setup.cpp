@@ -131,11 +131,15 @@ std::unique_ptr<Speculator> make_speculator(std::unique_ptr<Drafter> drafter, co
       .costs = {.warm_ups = on_gpu ? kGpuWarmUps : 0, .timed = timed},
       .prompt_row = on_gpu ? kGpuPromptRowCost : kHostPromptRowCost,
       .recurrent = std::ranges::count(model.graph.caches, graph::CacheKind::kRecurrent, &graph::Cache::kind) != 0};
+  const bool dense = std::ranges::none_of(model.graph.nodes, [](const graph::Node& node) {
+    return std::holds_alternative<graph::Experts>(node.operation);
+  });
+  const bool chains = on_gpu && dense && !options.deterministic;
   // More rows read more of a mixture's experts.
   const double plain_bytes = step_bytes(model.graph, 1), row = on_gpu ? kGpuRowCost : kHostRowCost;
   for (int rows = 1; rows <= std::min(limits.max_outputs, kMostRows); ++rows) {
     const double batch = on_gpu && rows > 1 ? kGpuBatchCost : 0;
-    const double share = on_gpu && rows <= kGpuMatvecRows ? kGpuMatvecShare : 1;
+    const double share = chains && rows <= kGpuMatvecRows ? kGpuMatvecShare : 1;
     own.costs.expected.push_back(step_bytes(model.graph, rows) / plain_bytes + share * (batch + row * (rows - 1)));
   }
   return std::make_unique<Speculator>(std::move(drafter), std::move(own));
