@@ -25,6 +25,11 @@ import json
 print(json.dumps([{"n_prompt": 0, "n_gen": 128, "n_depth": depth, "samples_ts": [1, 225, 225, 225]}
                   for depth in (0, 8192, 32768)]))
 """
+FAKE_IK = """
+import json, sys
+repacks = int(sys.argv[sys.argv.index("-rtr") + 1])
+print(json.dumps([{"n_prompt": 0, "n_gen": 128, "samples_ts": [500 if repacks else 300]}]))
+"""
 
 
 def script(name, *arguments):
@@ -60,6 +65,18 @@ def test_measured_rows_reach_the_docs_past_one_that_fails(folder):
     assert "meets the targets of 1 of the 3 rows" in (folder / "README.md").read_text()
     assert "2.00×" in ElementTree.parse(folder / "docs/speed.svg").getroot().itertext()
     assert json.loads((folder / "docs/results/speed-cuda.json").read_text()) == json.loads(output.read_text())
+
+
+def test_the_cpu_target_is_set_against_the_fastest_peer(folder):
+    (folder / "ik").mkdir()
+    (folder / "ik/llama-bench").write_text(f"#!{sys.executable}\n{FAKE_IK}")
+    (folder / "ik/llama-bench").chmod(0o755)
+    (folder / "llama-1b-Q4_0.gguf").touch()
+    flags = ["--llama", folder, "--ik", folder / "ik", "--scratch", folder, "--output", folder / "speed.json"]
+    assert script("measure.py", folder / "ridge", *flags, "--device", "cpu", "--rows", "Q4_0/tg").returncode == 0
+    assert script("publish.py", folder / "speed.json", "--root", folder).returncode == 0
+    row = "| 300 | 500 | 450 ± 2% | 50% | 0.90× | 1.1× or 90%, **18.2% short** |"
+    assert row in (folder / "docs/performance.md").read_text()
 
 
 def test_a_check_that_cannot_run_is_a_miss(folder):

@@ -17,6 +17,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from cpu_peers import IK_PEERS, IkBench
 from engines import Engine, LlamaBench, RidgeBench
 from model_files import Scratch
 from programs import Failure, Ridge, add_samples, describe_machine, save
@@ -83,6 +84,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("ridge", type=Path, help="the executable")
     parser.add_argument("--llama", type=Path, help="the folder with llama-bench and llama-batched-bench")
+    parser.add_argument("--ik", type=Path, help="the same folder of ik_llama.cpp, a second peer on the CPU")
     parser.add_argument("--scratch", type=Path, required=True, help="where the models are kept; cuda's take 51 GB")
     parser.add_argument("--output", type=Path, required=True)
     parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
@@ -113,6 +115,8 @@ def main() -> int:
     engines: dict[str, Engine] = {"ridge": RidgeBench(ridge, args.repeats, args.threads)}
     if args.llama:
         engines["llama.cpp"] = LlamaBench(args.llama.resolve(), args.device, args.repeats, args.threads, args.timeout)
+    for name, repacks in IK_PEERS.items() if args.ik else ():
+        engines[name] = IkBench(args.ik.resolve(), repacks, args.repeats, args.threads, args.timeout)
     scratch = Scratch(args.scratch)
     groups = in_groups(args.rows)
     if args.discard:

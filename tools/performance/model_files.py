@@ -18,9 +18,10 @@ class Model:
     shape: str
     mix: str
     flags: tuple[str, ...] = ()  # for the generator
+    note: str = ""  # what the flags mean to a reader of the tables
 
     def __str__(self) -> str:
-        return f"{self.shape} {self.mix}"
+        return f"{self.shape} {self.mix}" + (f", {self.note}" if self.note else "")
 
 
 class Scratch:

@@ -12,6 +12,7 @@ import re
 from pathlib import Path
 
 import chart
+import cpu_peers
 import tables
 from tables import Result
 
@@ -27,7 +28,8 @@ PARTS = {
         (PAGE, "sweep", tables.sweep),
         (README, "headline-cuda", tables.headline),
     ],
-    "speed-cpu": [(PAGE, "speed-cpu", tables.comparison), (README, "headline-cpu", tables.headline)],
+    "speed-cpu": [(PAGE, "speed-cpu", cpu_peers.comparison), (README, "headline-cpu", tables.headline)],
+    "checks-cpu": [(PAGE, "checks-cpu", tables.checks)],
     "speed-models": [(PAGE, "speed-models", tables.models), (README, "headline-models", tables.models_headline)],
     "speed-types": [(PAGE, "speed-types", tables.types)],
     "offload": [(PAGE, "offload", tables.offload)],

@@ -1,6 +1,7 @@
 """The rows that are measured, and their targets in tokens/s."""
 
 import dataclasses
+from pathlib import Path
 
 from model_files import Model
 
@@ -88,11 +89,27 @@ TYPE_ROWS = [
     for test in ("tg128", "pp512")
 ]
 
-CPU_MODELS = (LLAMA_1B, Model("llama-1b", "Q8_0"), Model("qwen2.5-0.5b", "Q4_K_M"))
+CPU_MODELS = (
+    *(Model("llama-1b", mix) for mix in ("Q4_K_M", "Q4_0", "Q8_0")),
+    *(Model(shape, "Q4_K_M") for shape in ("qwen2.5-0.5b", "qwen3-4b")),
+)
+EIGHT_LAYERS = Model("qwen3-30b-a3b", "Q4_K_M", ("--layers", "8"), "8 layers")
+HAS_AVX512 = "avx512_vnni" in Path("/proc/cpuinfo").read_text()
+CPU_TARGETS = {"pp512": (1.5 if HAS_AVX512 else 1.15, 0.85), "tg128": (1.1, 0.9)}  # times the fastest peer, or of the limit
+CPU_ROWS = [
+    *(
+        Row(model, test, target_ratio=times, target_share=share)
+        for model in CPU_MODELS
+        for test, (times, share) in CPU_TARGETS.items()
+    ),
+    Row(LLAMA_1B, "tg128", depth=8192, target_ratio=1.2),
+    Row(LLAMA_1B, "tg128", depth=16, parallel=8, target_ratio=1.2),
+    *(Row(EIGHT_LAYERS, test, target_ratio=1.1) for test in CPU_TARGETS),
+]
 
 SUITES = {
     "cuda": GPU_ROWS,
     "models": MODEL_ROWS,
     "types": TYPE_ROWS,
-    "cpu": [Row(model, test) for model in CPU_MODELS for test in ("pp512", "tg128")],
+    "cpu": CPU_ROWS,
 }
