@@ -191,6 +191,8 @@ REFUSALS = [
     Refusal("Jinja: steps of expressions", "50000000 steps", on_template(
         LONG + "{% for a in r %}{% for b in r %}{% set c = a + b * 2 is odd %}{% endfor %}{% endfor %}")),
     Refusal("Jinja: steps of formats", "50000000 steps", on_template("{{ ('%(a).0s' * 10**5) % {'a': 'a' * 10**7} }}")),
+    Refusal("Jinja: steps of arguments", "50000000 steps", on_template(
+        "{{ range(10**5) | map('format', **dict(range(10**5) | map('string') | batch(2))) | list }}")),
     Refusal("A request file's values", "limit of 4194304", on_file("template model --request r", "r")(
         lambda: listed(listed("0", 10**6), 5))),
     Refusal("Schema: bytes", "limit of 4194304", schema(lambda: " " * 4 * MIB + "{}")),

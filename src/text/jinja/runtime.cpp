@@ -6,6 +6,7 @@ namespace ridge::text::jinja {
 namespace {
 
 constexpr uint64_t kStepsPerObject = 16;
+constexpr uint64_t kStepsPerKeyword = 32;  // that goes into a dict
 // Builtins decode characters and allocate items, where operators only copy.
 constexpr uint64_t kBuiltinByteCost = 4;
 
@@ -79,6 +80,7 @@ List Call::take_rest(size_t position) {
 }
 
 Dict Call::take_keywords() {
+  runtime.spend(keywords.size() * kStepsPerKeyword);
   Dict rest;
   for (auto& [keyword, value] : keywords) rest.set(keyword, std::move(value));
   keywords.clear();
