@@ -69,7 +69,8 @@ double flops_per_row(const Graph& graph, const Node& node) {
   if (const auto* linear = std::get_if<Linear>(&node.operation)) return linear_flops_per_row(*linear);
   const double width = node.inputs.empty() ? 0 : graph.values[node.inputs[0]].width;
   const Operation& operation = node.operation;
-  if (const auto* experts = std::get_if<Experts>(&operation)) return experts_flops_per_row(*experts, routed_experts(graph, node));
+  if (const auto* experts = std::get_if<Experts>(&operation))
+    return experts_flops_per_row(*experts, routed_experts(graph, node));
   if (const auto* heads = std::get_if<HeadLinear>(&operation)) return 2 * values_of(heads->matrices);
   if (const auto* net = std::get_if<DeltaNet>(&operation)) {
     // For each number of the state: its decay, and a multiply-add each to read, update and query it.

@@ -92,7 +92,8 @@ class ShareWriter {
     for (const ValueId input : node.inputs) {
       if (held_[input].form == Form::kTerm || rank_ == 0) terms.push_back(held_[input].id);
     }
-    if (std::ranges::none_of(node.inputs, [&](ValueId input) { return held_[input].form == Form::kTerm; })) return false;
+    if (std::ranges::none_of(node.inputs, [&](ValueId input) { return held_[input].form == Form::kTerm; }))
+      return false;
     const ValueId sum = terms.size() == 1 ? terms[0] : append(node.name, Add{}, terms, whole_.values[node.outputs[0]]);
     held_[node.outputs[0]] = {sum, Form::kTerm, node.name};
     return true;

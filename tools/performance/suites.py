@@ -95,7 +95,8 @@ CPU_MODELS = (
 )
 EIGHT_LAYERS = Model("qwen3-30b-a3b", "Q4_K_M", ("--layers", "8"), "8 layers")
 HAS_AVX512 = "avx512_vnni" in Path("/proc/cpuinfo").read_text()
-CPU_TARGETS = {"pp512": (1.5 if HAS_AVX512 else 1.15, 0.85), "tg128": (1.1, 0.9)}  # times the fastest peer, or of the limit
+# Times the fastest peer, or else of the limit.
+CPU_TARGETS = {"pp512": (1.5 if HAS_AVX512 else 1.15, 0.85), "tg128": (1.1, 0.9)}
 CPU_ROWS = [
     *(
         Row(model, test, target_ratio=times, target_share=share)

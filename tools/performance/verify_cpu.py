@@ -50,7 +50,9 @@ def check_memory(ridge: Ridge, model: Path) -> Finding:
     prompt = 512
     peak = seconds_and_peak(ridge.command("bench", model, "-p", prompt, "-n", 16, "-r", 1))[1]
     bound = 1.05 * model.stat().st_size + prompt * TOKEN_CACHE_BYTES + 100e6
-    return Finding(f"Peak resident memory in pp{prompt} and tg16", peak / 1e6, bound / 1e6, "MB", "1.05 × file + cache + 100")
+    return Finding(
+        f"Peak resident memory in pp{prompt} and tg16", peak / 1e6, bound / 1e6, "MB", "1.05 × file + cache + 100"
+    )
 
 
 def decode_speed(ridge: Ridge, model: Path, threads: int, neighbours: int) -> float:
@@ -77,7 +79,9 @@ def check_sharing(ridge: Ridge, model: Path) -> Iterator[Finding]:
     speeds = {name: statistics.median(turn[name] for turn in turns) for name in loads}
     for name, (_, _, proportion) in list(loads.items())[1:]:
         detail = f"{speeds[name]:.1f} tokens/s, and {speeds['alone']:.1f} alone"
-        yield Finding(f"Slowdown of decoding with {name}", speeds["alone"] / speeds[name], 1.25 * proportion, "", detail)
+        yield Finding(
+            f"Slowdown of decoding with {name}", speeds["alone"] / speeds[name], 1.25 * proportion, "", detail
+        )
 
 
 def llama_divergence(llama: Path, model: Path, text: Path) -> float:

@@ -55,7 +55,8 @@ backends::OpenedDevice open_seat(const Ranks& ranks, const Seat& seat, const Loa
   own.collectives = over_nccl ? collectives::over_nccl(ranks.link()) : collectives::over_link(ranks.link());
   if (own.threads == 0 && seat.card.empty()) {
     // A launcher may have bound the process to its share of the cores already.
-    const int cores = ranks.in_one_process() ? default_thread_count() : static_cast<int>(std::thread::hardware_concurrency());
+    const int cores =
+        ranks.in_one_process() ? default_thread_count() : static_cast<int>(std::thread::hardware_concurrency());
     own.threads = std::clamp(cores / ranks.launch().local_size, 1, default_thread_count());
   }
   return backends::open_device(seat.device, own);
