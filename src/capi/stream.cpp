@@ -165,6 +165,7 @@ ridge_error* ridge_chat(const ridge_model* model, const ridge_request* request, 
   using namespace ridge::capi;
   return guarded([&] {
     output(stream, "stream");
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): guarded() catches it
     *stream = new ridge_stream(required(model, "model")->models, chat_request(request));
   });
 }
@@ -173,6 +174,7 @@ ridge_error* ridge_complete(const ridge_model* model, const ridge_request* reque
   using namespace ridge::capi;
   return guarded([&] {
     output(stream, "stream");
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): guarded() catches it
     *stream = new ridge_stream(required(model, "model")->models, completion_request(request));
   });
 }

@@ -35,7 +35,7 @@ TEST(GoTemplate, RefusesWhatWouldGrowExponentially) {
   std::string blocks;
   std::string actions;
   for (int depth = 0; depth < 30; ++depth) {
-    comparisons = "(eq " + comparisons + " 1 2 3)";
+    comparisons.insert(0, "(eq ").append(" 1 2 3)");
     blocks += "{{ with or . . . }}";
   }
   for (int count = 0; count < 1000; ++count) actions += "{{ . }}";

@@ -147,7 +147,8 @@ void sample_in_turn(std::span<const Output> outputs, size_t first, StepResult& r
     result.tokens[index] = sampled.token;
     result.logprobs[index] = sampled.logprob;
     if (!result.drawn_probabilities.empty()) result.drawn_probabilities[index] = sampled.drawn_probability;
-    if (++index == outputs.size() || !follows(outputs[index])) return;
+    ++index;
+    if (index == outputs.size() || !follows(outputs[index])) return;
     const float limit = next_surprise_limit(*output.more, sampled.drawn_probability);
     output = outputs[index];
     learnt = *output.more;

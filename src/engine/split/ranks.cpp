@@ -53,7 +53,7 @@ Ranks::Ranks(const models::Model& model, const LoadOptions& options) {
   const LoadOptions own{.device = options.device, .backend = options.backend};
   try {
     for (const auto& link : std::span(links).subspan(1)) {
-      threads_.emplace_back([=] { Ranks(link, size).follow([&] { return model; }, [&] { return own; }); });
+      threads_.emplace_back([=] { Ranks(link, size).follow([&] { return model; }, [&] { return LoadOptions(own); }); });
     }
   } catch (const std::exception& error) {
     link_->fail(error.what());
