@@ -203,8 +203,7 @@ class Placer {
   int most_fitting_layers(int most, int context) const {
     const auto fit = [&](int count) -> std::optional<bool> {
       try {
-        const std::vector<graph::Segment> segments = cut(count);
-        return fits(segments.back(), context) && (!shares_memory() || fits(segments.front(), segments, context));
+        return fits(cut(count).back(), context);
       } catch (const InputError&) {
         return std::nullopt;
       }
@@ -226,7 +225,7 @@ class Placer {
     } else if (!backends_[segment.device]->runs_from_mapping()) {
       if (options_.cpu_expert_layers) ways += "no --cpu-moe or --n-cpu-moe, or ";
       if (options_.gpu_layers >= 0 && !shares_memory()) ways += "no -ngl, or ";
-      const int layers = most_fitting_layers(gpu_layers - 1, context);
+      const int layers = shares_memory() ? 0 : most_fitting_layers(gpu_layers - 1, context);
       ways += layers > 0 ? fmt::format("-ngl {} -c {}, or ", layers, context) : "";
       ways += "--device cpu, or ";
     }
