@@ -77,9 +77,33 @@ TEST(JinjaLimits, StopEveryKindOfExcess) {
       {loop + "{% set n.x = n.x ~ n.x %}{% endfor %}", "MiB"},
       {loop + "{% set n.x = [n.x] %}{% endfor %}", "nested"},
       {loop + "{% set n.x = [n.x, n.x] %}{% endfor %}", "MiB"},
-      {"{% set r = range(100000) %}{% for a in r %}{% for b in r %}{% break %}{% endfor %}{% endfor %}", "steps"},
+      {"{% set r = range(100000) %}{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}", "steps"},
   };
   for (const auto& [source, cause] : cases) EXPECT_THAT(error_of(source), HasSubstr(cause)) << source.substr(0, 120);
+}
+
+TEST(JinjaLimits, SlowWorkCountsAsManyStepsAndTurnsNotTakenAsNone) {
+  const auto steps_of = [](const std::string& statements) {
+    uint64_t steps = 0;
+    Dict variables;
+    variables.set("s", Value::string(repeated("a", 1000)));
+    variables.set("long", Value::list(List(1000)));
+    Template(statements).render(variables, 0, steps);
+    return steps;
+  };
+  for (const std::string expression : {"1 ** 99", "1e308 % 3e-308", "1e300 | round(300)", "'%.300e' % 0.1"}) {
+    EXPECT_GT(steps_of("{% set x = " + expression + " %}"), 100) << expression;
+  }
+  for (const std::string expression : {"s | upper", "s | tojson", "s.replace('a', '')", "[s] ~ ''"}) {
+    EXPECT_GT(steps_of("{% set x = " + expression + " %}"), 1000) << expression;
+  }
+  EXPECT_LT(steps_of("{% for x in long %}{% break %}{% endfor %}"), 100);
+}
+
+TEST(JinjaErrors, NameAMissingMemberAndItsOwner) {
+  EXPECT_THAT(error_of("{{ numbers.size + 1 }}"), HasSubstr("this list has no 'size'"));
+  EXPECT_THAT(error_of("{{ numbers[7] + 1 }}"), HasSubstr("this list has no '7'"));
+  EXPECT_THAT(error_of("{% set x = namespace().y %}{{ x.z }}"), HasSubstr("this namespace has no 'y'"));
 }
 
 TEST(JinjaLimits, ChainsAndCyclesOfNamespacesAreHarmless) {
@@ -107,6 +131,7 @@ TEST(JinjaLiteralMarks, FollowTheBytesThroughEveryOperation) {
       {"'<%s>' % text[1] ~ '<{:>2}>'.format(text[1])", "<«a»>< «a»>"},
       {"(text ~ '!') | reverse", "!« é\",a »"},
       {"text[1] * 2 ~ text[3] | e", "«aa&#34;»"},
+      {"(text[1] ~ '-') * 3", "«a»-«a»-«a»-"},
       {"(text[1] ~ '\n' ~ text[1]) | indent(1)", "«a»\n «a»"},
   };
   for (const auto& [expression, expected] : cases) {

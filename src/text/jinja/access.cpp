@@ -11,18 +11,22 @@ namespace {
 
 using Type = Value::Type;
 
-constexpr uint64_t kStepsPerCharacter = 4;
+constexpr uint64_t kStepsPerCharacter = kStepsPerAllocation;
+constexpr uint64_t kIndexingByteCost = 8;  // the string is decoded two or three times
 
 bool is_subscriptable(const Value& value) {
   return value.is_string() || (value.has_items() && value.type() != Type::kView);
 }
 
-Value missing(const Value& value, const Value& key) {
+Value missing(Runtime& runtime, const Value& value, const Value& key) {
   constexpr size_t kShownBytes = 80;
+  const bool is_short_name = key.is_string() && key.bytes().size() <= kShownBytes;
+  runtime.spend(is_short_name ? 1 : 2 * kStepsPerAllocation);
+  if (is_short_name) return Value::missing(value, key);
   const std::string shown = key.is_string()   ? key.bytes().substr(0, kShownBytes)
                             : key.is_number() ? to_text(key).bytes()
                                               : std::string(key.type_name());
-  return Value::undefined(fmt::format("this {} has no '{}'", value.type_name(), shown));
+  return Value::missing(value, Value::string(shown));
 }
 
 std::optional<Value> find_attribute(Runtime& runtime, const Value& value, std::string_view name) {
@@ -38,7 +42,7 @@ std::optional<Value> find_item(Runtime& runtime, const Value& value, const Value
     return item == nullptr ? std::nullopt : std::optional(*item);
   }
   if (!is_subscriptable(value) || !key.is_integral()) return std::nullopt;
-  if (value.is_string()) runtime.spend_bytes(value.shallow_bytes());
+  if (value.is_string()) runtime.spend_bytes(kIndexingByteCost * value.shallow_bytes());
   const auto size = static_cast<int64_t>(length(value));
   const int64_t index = key.as_index() + (key.as_index() < 0 ? size : 0);
   if (index < 0 || index >= size) return std::nullopt;
@@ -65,13 +69,13 @@ List characters(const Text& text) {
 Value get_attribute(Runtime& runtime, const Value& value, const Value& name) {
   std::optional<Value> found = find_attribute(runtime, value.defined(), name.bytes());
   if (!found) found = find_item(runtime, value, name);
-  return found ? *found : missing(value, name);
+  return found ? std::move(*found) : missing(runtime, value, name);
 }
 
 Value get_item(Runtime& runtime, const Value& value, const Value& key) {
   std::optional<Value> found = find_item(runtime, value.defined(), key);
   if (!found && key.is_string()) found = find_attribute(runtime, value, key.bytes());
-  return found ? *found : missing(value, key);
+  return found ? std::move(*found) : missing(runtime, value, key);
 }
 
 Value get_slice(Runtime& runtime, const Value& value, const Value& start, const Value& stop, const Value& step) {
@@ -89,7 +93,7 @@ Value get_slice(Runtime& runtime, const Value& value, const Value& start, const 
   const int64_t last = bound(stop, stride > 0 ? highest : lowest);
 
   if (value.is_string() && stride == 1) {
-    runtime.spend_bytes(2 * value.shallow_bytes());
+    runtime.spend_bytes(kIndexingByteCost * value.shallow_bytes());
     const size_t begin = character_offset(value.bytes(), first);
     return Value::string(value.text().slice(begin, std::max(begin, character_offset(value.bytes(), last))));
   }

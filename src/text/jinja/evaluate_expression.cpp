@@ -3,8 +3,11 @@
 #include "text/jinja/evaluator.h"
 
 namespace ridge::text::jinja {
+namespace {
 
 using Kind = Expression::Kind;
+
+}  // namespace
 
 Value Evaluator::evaluate(const Expression& expression, Scope& scope) {
   const DepthGuard guard(depth_, kMaxEvaluationDepth);
@@ -21,6 +24,14 @@ Value Evaluator::evaluate(const Expression& expression, Scope& scope) {
       const Value object = evaluate(operands[0], scope);
       line_ = expression.line;
       return get_attribute(runtime_, object, expression.value);
+    }
+    case Kind::kItem: {
+      const Value object = evaluate(operands[0], scope);
+      const Value key = evaluate(operands[1], scope);
+      line_ = expression.line;
+      Value item = get_item(runtime_, object, key);
+      runtime_.track(item);
+      return item;
     }
     case Kind::kBinary: {
       const Value left = evaluate(operands[0], scope);
@@ -56,13 +67,12 @@ Value Evaluator::evaluate(const Expression& expression, Scope& scope) {
 
 // The less common expressions that need the values of all their operands.
 Value Evaluator::evaluate_operands(const Expression& expression, Scope& scope) {
+  runtime_.spend(kStepsPerAllocation);
   List values;
   values.reserve(expression.operands.size());
   for (const Expression& operand : expression.operands) values.push_back(evaluate(operand, scope));
   line_ = expression.line;
   switch (expression.kind) {
-    case Kind::kItem:
-      return get_item(runtime_, values[0], values[1]);
     case Kind::kSlice:
       return get_slice(runtime_, values[0], values[1], values[2], values[3]);
     case Kind::kSign:
@@ -71,7 +81,7 @@ Value Evaluator::evaluate_operands(const Expression& expression, Scope& scope) {
     case Kind::kDict: {
       Dict entries;
       for (size_t i = 0; i < values.size(); i += 2) {
-        runtime_.spend_bytes(values[i].deep_bytes());
+        runtime_.spend(kStepsPerAllocation + values[i].deep_bytes() / kBytesPerStep);
         entries.set(values[i], values[i + 1]);
       }
       return Value::dict(std::move(entries));
@@ -82,12 +92,18 @@ Value Evaluator::evaluate_operands(const Expression& expression, Scope& scope) {
 }
 
 Value Evaluator::look_up(const Expression& name, Scope& scope) {
-  runtime_.spend_bytes(name.name().size());
+  constexpr size_t kBytesPerScope = 8;  // what searching one is worth
   Scope* outermost = &scope;
+  size_t bytes = 0;
   for (Scope* current = &scope; current != nullptr; current = current->outer.get()) {
-    if (const Value* value = current->variables.find(name.name())) return *value;
+    bytes += name.name().size() + kBytesPerScope;
+    if (const Value* value = current->variables.find(name.name())) {
+      runtime_.spend_bytes(bytes);
+      return *value;
+    }
     outermost = current;
   }
+  runtime_.spend_bytes(bytes);
   const Builtin global = find_global(name.name());
   Value value = global != nullptr ? Value::object(runtime_.make<Function>(global))
                                   : Value::undefined(fmt::format("'{}' is undefined", name.name()));

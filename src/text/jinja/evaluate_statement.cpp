@@ -170,7 +170,7 @@ Evaluator::Flow Evaluator::run_if(const Statement& statement, const ScopePtr& sc
 Evaluator::Flow Evaluator::run_for(const Statement& statement, const Value& source, int level, const ScopePtr& scope,
                                    Text& out) {
   const Expression& target = statement.expressions[0];
-  Value items = iterate(runtime_, source);
+  Value items = source.has_items() ? source : iterate(runtime_, source);  // only the turns that are taken cost
   if (statement.expressions.size() > 2) {
     List kept;
     Scope trial{.outer = scope};
@@ -183,6 +183,7 @@ Evaluator::Flow Evaluator::run_for(const Statement& statement, const Value& sour
   bool finished_a_turn = false;
   Loop& loop = runtime_.make<Loop>(*this, statement, scope, items, level);
   const Value loop_name = Value::string("loop");
+  runtime_.track(loop_name);
   ScopePtr turn;
   size_t own_variables = 0;
   for (size_t i = 0; i < items.items().size(); ++i) {
@@ -203,6 +204,7 @@ Evaluator::Flow Evaluator::run_for(const Statement& statement, const Value& sour
 }
 
 Evaluator::Flow Evaluator::run_with(const Statement& statement, const ScopePtr& scope, Text& out) {
+  runtime_.spend(kStepsPerAllocation);
   const ScopePtr inner = inner_scope(scope);
   for (size_t i = 0; i < statement.expressions.size(); i += 2) {
     assign(statement.expressions[i], evaluate(statement.expressions[i + 1], *scope), *inner);
@@ -211,6 +213,7 @@ Evaluator::Flow Evaluator::run_with(const Statement& statement, const ScopePtr& 
 }
 
 Evaluator::Flow Evaluator::run_filtered(const Statement& statement, const ScopePtr& scope, Text& out) {
+  runtime_.spend(kStepsPerAllocation);
   Text body;
   if (const Flow flow = run(statement.blocks[0], inner_scope(scope), body); flow != Flow::kNext) return flow;
   block_text_ = captured(std::move(body));
@@ -225,7 +228,11 @@ Evaluator::Flow Evaluator::run_filtered(const Statement& statement, const ScopeP
 
 void Evaluator::assign(const Expression& target, const Value& value, Scope& scope) {
   runtime_.spend_bytes(target.value.deep_bytes());
-  if (target.kind == Expression::Kind::kName) return scope.variables.set(target.value, value);
+  if (target.kind == Expression::Kind::kName) {
+    const size_t known = scope.variables.size();
+    scope.variables.set(target.value, value);
+    return runtime_.spend((scope.variables.size() - known) * kStepsPerAllocation);
+  }
   if (target.kind == Expression::Kind::kAttribute) {
     auto* space = dynamic_cast<Namespace*>(evaluate(target.operands[0], scope).as_object());
     if (space == nullptr) throw InputError("'{}' is not a namespace", target.operands[0].name());
@@ -245,8 +252,9 @@ Value Evaluator::captured(Text output) {
 }
 
 void Evaluator::print(const Value& value, Text& out) {
-  runtime_.spend_bytes(value.deep_bytes());
+  const size_t before = out.size();
   append_text(value, out);
+  value.is_string() ? runtime_.spend_bytes(value.deep_bytes()) : runtime_.spend_characters(out.size() - before);
 }
 
 }  // namespace ridge::text::jinja

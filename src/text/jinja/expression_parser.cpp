@@ -3,8 +3,11 @@
 #include "text/jinja/builtins.h"
 
 namespace ridge::text::jinja {
+namespace {
 
 using Kind = Expression::Kind;
+
+}  // namespace
 
 const Token& ExpressionParser::next() {
   const Token& token = peek();

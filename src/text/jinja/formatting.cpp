@@ -138,6 +138,14 @@ Text format_brace_field(const Value& value, std::string_view rest) {
   return value.is_number() ? format_number(value, field) : format_string(value.text(), field, '<');
 }
 
+// The digits of a float are worked out with long arithmetic.
+void append_field(Runtime& runtime, const Value& value, const Text& field, Text& out) {
+  constexpr uint64_t kStepsPerDigit = 8;
+  runtime.spend_bytes(value.deep_bytes());
+  runtime.spend_characters(field.size() * (value.is_number() ? kStepsPerDigit : 1));
+  out.append(field);
+}
+
 Value key_of(std::string_view name) {
   const bool numeric = !name.empty() && name.find_first_not_of("0123456789") == kNone;
   return numeric ? Value::integer(take_number(name)) : Value::string(name);
@@ -178,8 +186,7 @@ Text percent_format(Runtime& runtime, const Text& pattern, const Value& argument
       value = &values[used++];
     }
     if (value == nullptr) throw InputError("a % format has too few arguments");
-    runtime.spend_bytes(value->deep_bytes());
-    result.append(format_percent_field(*value, take_percent_field(rest)));
+    append_field(runtime, *value, format_percent_field(*value, take_percent_field(rest)), result);
   }
   if (used < values.size() && !arguments.is_dict()) throw InputError("a % format has too many arguments");
   return result;
@@ -212,8 +219,7 @@ Text brace_format(Runtime& runtime, const Text& pattern, const List& positional,
       value = Value::string(take_one_of(rest, "rs") == 'r' ? to_repr(value) : to_text(value));
     }
     take_one_of(rest, ":");
-    runtime.spend_bytes(value.shallow_bytes());
-    result.append(format_brace_field(value, rest));
+    append_field(runtime, value, format_brace_field(value, rest), result);
   }
   return result;
 }

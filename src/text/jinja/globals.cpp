@@ -14,6 +14,7 @@ Value range(Call& call) {
   const int64_t step = call.index(2, "", 1);
   if (step == 0) throw InputError("range() cannot have a step of zero");
   List items;
+  items.reserve(std::clamp<int64_t>((stop - start) / step + 1, 0, kMaxRange));
   for (int64_t i = start; step > 0 ? i < stop : i > stop; i += step) {
     if (items.size() == kMaxRange) throw LimitError("range() is longer than the limit of {}", kMaxRange);
     items.push_back(Value::integer(i));
@@ -42,7 +43,9 @@ Value raise_exception(Call& call) {
 }
 
 Value strftime_now(Call& call) {
+  constexpr uint64_t kStepsToReadTheZone = 128;
   const Value pattern = call.required(0, "format");
+  call.runtime.spend(kStepsToReadTheZone + pattern.bytes().size());
   const std::time_t now = call.runtime.now();
   std::tm local{};
   localtime_r(&now, &local);

@@ -56,6 +56,8 @@ Value round(Call& call) {
   const int64_t digits = std::clamp(call.index(0, "precision", 0), -kMaxDigits, kMaxDigits);
   const std::string method = call.optional(1, "method", Value::string("common")).bytes();
   const double number = call.self.as_float();
+  // Each digit on either side of the point is worked out with long arithmetic.
+  call.runtime.spend(32 + 8 * (std::abs(digits) + std::clamp(std::ilogb(number), 0, 1024) / 3));
   const double scale = std::pow(10.0, static_cast<double>(digits));
   if (method == "ceil") return Value::floating(std::ceil(number * scale) / scale + 0.0);
   if (method == "floor") return Value::floating(std::floor(number * scale) / scale);

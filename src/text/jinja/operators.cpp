@@ -62,11 +62,17 @@ double float_arithmetic(Operator op, double a, double b) {
   return op == Operator::kModulo ? std::copysign(remainder, b) : std::copysign(std::round((a - remainder) / b), a / b);
 }
 
-Value arithmetic(Operator op, const Value& a, const Value& b) {
-  const bool divides = op == Operator::kDivide || op == Operator::kFloorDivide || op == Operator::kModulo;
+Value arithmetic(Runtime& runtime, Operator op, const Value& a, const Value& b) {
+  // Both take a turn for each bit: of the exponent, or between the sizes of two floats.
+  constexpr uint64_t kStepsPerPower = 128;
+  constexpr uint64_t kStepsPerFloatRemainder = 1024;
+  const bool takes_remainder = op == Operator::kFloorDivide || op == Operator::kModulo;
+  const bool divides = op == Operator::kDivide || takes_remainder;
+  const bool integral = a.is_integral() && b.is_integral();
+  runtime.spend(op == Operator::kPower ? kStepsPerPower : takes_remainder && !integral ? kStepsPerFloatRemainder : 1);
   const bool inverts = op == Operator::kPower && b.as_float() < 0;
   if ((divides && !b.truthy()) || (inverts && !a.truthy())) throw InputError("division by zero");
-  if (a.is_integral() && b.is_integral() && op != Operator::kDivide && !inverts) {
+  if (integral && op != Operator::kDivide && !inverts) {
     return Value::integer(integer_arithmetic(op, a.as_integer(), b.as_integer()));
   }
   return Value::floating(float_arithmetic(op, a.as_float(), b.as_float()));
@@ -102,10 +108,16 @@ Value combine(Runtime& runtime, Operator op, const Value& a, const Value& b) {
   if (op == Operator::kConcatenate) {
     Text joined = to_text(a);
     append_text(b, joined);
+    const size_t copied = (a.is_string() ? a.bytes().size() : 0) + (b.is_string() ? b.bytes().size() : 0);
+    if (!a.is_string() || !b.is_string()) runtime.spend_characters(joined.size() - copied);
     return Value::string(std::move(joined));
   }
-  if (a.is_number() && b.is_number()) return arithmetic(op, a, b);
-  if (op == Operator::kAdd) return add(a, b);
+  if (a.is_number() && b.is_number()) return arithmetic(runtime, op, a, b);
+  if (op == Operator::kAdd) {
+    // The side that is not markup gets escaped.
+    if (a.type() != b.type()) runtime.spend_characters((a.type() == Type::kMarkup ? b : a).shallow_bytes());
+    return add(a, b);
+  }
   if (op == Operator::kMultiply) return a.is_integral() ? repeat(b, a) : repeat(a, b);
   if (op == Operator::kModulo && a.is_string()) return Value::string(percent_format(runtime, a.text(), b));
   refuse(op, a, b);

@@ -5,6 +5,7 @@
 namespace ridge::text::jinja {
 namespace {
 
+constexpr uint64_t kStepsPerCall = 2;
 constexpr uint64_t kStepsPerObject = 16;
 constexpr uint64_t kStepsPerKeyword = 32;  // that goes into a dict
 // Builtins decode characters and allocate items, where operators only copy.
@@ -14,18 +15,14 @@ constexpr uint64_t kBuiltinByteCost = 4;
 
 Value Object::call(Call& /*call*/) { throw InputError("a {} cannot be called", type_name()); }
 
-void Runtime::spend(uint64_t steps) {
-  steps_ += steps;
-  if (steps_ > kMaxSteps) throw LimitError("rendering takes more than the limit of {} steps", kMaxSteps);
-}
+void Runtime::refuse_steps() { throw LimitError("rendering takes more than the limit of {} steps", kMaxSteps); }
 
-void Runtime::track(const Value& value) {
+void Runtime::track_new(const Value& value) {
   constexpr size_t kLeastBytes = 256;  // the steps bound what smaller values can take
   constexpr size_t kLeastSweptBytes = size_t{1} << 20;
+  spend(kStepsPerAllocation);
   if (value.shallow_bytes() < kLeastBytes) return;
-  std::weak_ptr<const void> contents = value.contents();
-  if (contents.use_count() != 1) return;
-  tracked_bytes_ += tracked_.emplace_back(Tracked{std::move(contents), value.shallow_bytes()}).bytes;
+  tracked_bytes_ += tracked_.emplace_back(Tracked{value.contents(), value.shallow_bytes()}).bytes;
   if (tracked_bytes_ <= sweep_at_) return;
   std::erase_if(tracked_, [](const Tracked& each) { return each.contents.expired(); });
   tracked_bytes_ = 0;
@@ -96,9 +93,11 @@ Value Call::invoke(Builtin function) {
   Value result = function(*this);
   check_all_taken();
   // A function that walks a list or dict charges for that itself: most, such as length and get, do not.
-  size_t bytes = (self.is_string() ? self.shallow_bytes() : 0) + result.shallow_bytes();
+  // The items of a range need no allocation of their own.
+  size_t bytes = result.shallow_bytes() / (result.type() == Value::Type::kRange ? kBuiltinByteCost : 1);
+  bytes += self.is_string() ? self.shallow_bytes() : 0;
   for (const Value& argument : positional) bytes += argument.is_string() ? argument.shallow_bytes() : 0;
-  runtime.spend(1);
+  runtime.spend(kStepsPerCall + (positional.empty() ? 0 : kStepsPerAllocation));
   runtime.spend_bytes(kBuiltinByteCost * bytes);
   runtime.track(result);
   return result;

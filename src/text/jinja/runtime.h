@@ -12,6 +12,8 @@ namespace ridge::text::jinja {
 
 class Call;
 
+inline constexpr uint64_t kStepsPerAllocation = 6;
+
 // A value with identity or state: a namespace, loop, macro, function or generator.
 class Object {
  public:
@@ -31,10 +33,17 @@ class Runtime {
 
   std::time_t now() const { return now_; }
 
-  void spend(uint64_t steps);
+  void spend(uint64_t steps) {
+    steps_ += steps;
+    if (steps_ > kMaxSteps) refuse_steps();
+  }
   void spend_bytes(uint64_t bytes) { spend(bytes / kBytesPerStep); }
-  // Counts a new value against kMaxLiveBytes for as long as it lives.
-  void track(const Value& value);
+  // For text that is rewritten one character at a time, or printed from data.
+  void spend_characters(uint64_t bytes) { spend(kStepsPerAllocation + bytes); }
+  // Charges for making a value that is new, and counts it against kMaxLiveBytes for as long as it lives.
+  void track(const Value& value) {
+    if (value.is_only_copy()) track_new(value);
+  }
 
   template <class T, class... Args>
   T& make(Args&&... args) {
@@ -49,6 +58,8 @@ class Runtime {
     size_t bytes = 0;
   };
 
+  [[noreturn]] static void refuse_steps();
+  void track_new(const Value& value);
   void adopt(Object* object);
 
   std::time_t now_;
@@ -99,6 +110,14 @@ class Call {
  private:
   size_t positional_taken_ = 0;
 };
+
+// `kFunction`, charged for a result that it builds one character at a time.
+template <Builtin kFunction>
+Value by_character(Call& call) {
+  Value result = kFunction(call);
+  call.runtime.spend_characters(result.shallow_bytes());
+  return result;
+}
 
 // The result of filters such as map and select. As in Python, it is always true, has no length, and is used up.
 class Generator : public Object {

@@ -26,6 +26,7 @@ Value pick(Runtime& runtime, Value item, const Value& path, const Value& fallbac
   if (!path.is_string()) return path.is_none() ? item : get_item(runtime, item, path);
   runtime.spend_bytes(path.deep_bytes());
   for (const std::string_view part : split_on(path.bytes(), '.')) {
+    runtime.spend(2 * kStepsPerAllocation);
     const bool numeric = part.find_first_not_of("0123456789") == std::string_view::npos;
     item = get_item(runtime, item, (numeric ? parse_integer(part, 10) : std::nullopt).value_or(Value::string(part)));
     if (item.is_undefined() && !fallback.is_none()) item = fallback;
@@ -40,7 +41,9 @@ List keys_of(Runtime& runtime, const List& items, const Value& path, bool case_s
   for (const Value& item : items) {
     const Value key = pick(runtime, item, path, fallback);
     runtime.spend_bytes(key.deep_bytes());
-    keys.push_back(key.is_string() && !case_sensitive ? Value::string(to_lower(key.text())) : key);
+    const bool lowered = key.is_string() && !case_sensitive;
+    runtime.spend_characters(lowered ? key.shallow_bytes() : 0);
+    keys.push_back(lowered ? Value::string(to_lower(key.text())) : key);
   }
   return keys;
 }
@@ -158,7 +161,10 @@ Value join(Call& call) {
   bool started = false;
   for (const Value& item : input_items(call)) {
     if (std::exchange(started, true)) joined.append(separator);
-    append_text(pick(call.runtime, item, path), joined);
+    const Value part = pick(call.runtime, item, path);
+    const size_t before = joined.size();
+    append_text(part, joined);
+    if (!part.is_string()) call.runtime.spend_characters(joined.size() - before);
   }
   return Value::string(std::move(joined));
 }

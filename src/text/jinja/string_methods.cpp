@@ -84,6 +84,7 @@ Value count(Call& call) {
   if (needle.empty()) return Value::integer(count_characters(*part) + 1);
   Integer matches = 0;
   for (size_t at = find_bytes(*part, needle); at != kNotFound; at = find_bytes(*part, needle, at + needle.size())) {
+    call.runtime.spend(1);
     ++matches;
   }
   return Value::integer(matches);
@@ -192,7 +193,7 @@ Value join(Call& call) {
 Value replace_method(Call& call) {
   const Value from = call.required(0, "old");
   const Value to = call.required(1, "new");
-  return Value::string(replace(call.self.text(), from.text(), to.text(), call.index(2, "count", -1)));
+  return Value::string(replace(call.runtime, call.self.text(), from.text(), to.text(), call.index(2, "count", -1)));
 }
 
 template <Side kSide>
@@ -267,11 +268,11 @@ constexpr NamedBuiltin kMethods[] = {
     {"index", find<Side::kLeft, true>},
     {"rindex", find<Side::kRight, true>},
     {"count", count},
-    {"upper", convert<to_upper>},
-    {"lower", convert<to_lower>},
-    {"capitalize", convert<capitalize>},
-    {"title", convert<to_title>},
-    {"swapcase", convert<swap_case>},
+    {"upper", by_character<convert<to_upper>>},
+    {"lower", by_character<convert<to_lower>>},
+    {"capitalize", by_character<convert<capitalize>>},
+    {"title", by_character<convert<to_title>>},
+    {"swapcase", by_character<convert<swap_case>>},
     {"center", justify<Side::kBoth>},
     {"ljust", justify<Side::kRight>},
     {"rjust", justify<Side::kLeft>},

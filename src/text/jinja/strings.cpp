@@ -50,10 +50,11 @@ Text strip(const Text& text, const Value& characters, Side side) {
   return text.slice(begin, std::max(begin, end));
 }
 
-Text replace(const Text& text, const Text& from, const Text& to, int64_t count) {
+Text replace(Runtime& runtime, const Text& text, const Text& from, const Text& to, int64_t count) {
   Text result;
   size_t copied = 0;
   for (size_t match = find_bytes(text.bytes(), from.bytes()); match != std::string_view::npos && count != 0; --count) {
+    runtime.spend(2);
     result.append(text, copied, match).append(to);
     copied = match + from.size();
     size_t next = copied;

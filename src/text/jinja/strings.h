@@ -1,6 +1,6 @@
 #pragma once
 
-#include "text/jinja/value.h"
+#include "text/jinja/runtime.h"
 
 // Python's string operations that both methods and filters need.
 namespace ridge::text::jinja {
@@ -13,7 +13,7 @@ enum class Side { kLeft, kRight, kBoth };
 // `characters` is a string, or none for white space.
 Text strip(const Text& text, const Value& characters, Side side);
 // A negative `count` has no limit.
-Text replace(const Text& text, const Text& from, const Text& to, int64_t count);
+Text replace(Runtime& runtime, const Text& text, const Text& from, const Text& to, int64_t count);
 std::vector<Text> split_lines(const Text& text, bool keep_ends);
 // Adds `fill` on the given side until there are `width` characters.
 Text pad(const Text& text, int64_t width, const Text& fill, Side side);

@@ -46,9 +46,20 @@ Text& Text::append(const Text& other, size_t begin, size_t end) {
 
 Text& Text::append_repeated(const Text& other, size_t count) {
   if (other.empty() || count == 0) return *this;
-  if (count > kMaxTextBytes / other.size()) refuse_size();
-  if (count % 2 != 0) append(other);
-  return count == 1 ? *this : append_repeated(Text(other).append(other), count / 2);
+  if (count > (kMaxTextBytes - size()) / other.size()) refuse_size();
+  const size_t base = size();
+  const size_t end = base + count * other.size();
+  if (other.literal_.size() == 1 && other.literal_[0].end - other.literal_[0].begin == other.size()) {
+    mark(base, end);
+  } else if (!other.literal_.empty()) {
+    for (size_t at = base; at < end; at += other.size()) {
+      for (const Range& range : other.literal_) mark(at + range.begin, at + range.end);
+    }
+  }
+  bytes_.reserve(end);
+  bytes_ += other.bytes_;
+  while (size() < end) bytes_.append(bytes_, base, end - size());
+  return *this;
 }
 
 Text Text::slice(size_t begin, size_t end) const {

@@ -12,7 +12,9 @@ namespace {
 
 // The filter's input as a string; markup stays markup.
 Value input_string(Call& call) {
-  if (!call.self.is_string()) call.self = Value::string(to_text(call.self));
+  if (call.self.is_string()) return call.self;
+  call.self = Value::string(to_text(call.self));
+  call.runtime.spend_characters(call.self.shallow_bytes());
   return call.self;
 }
 
@@ -39,7 +41,7 @@ Text title_words(const Text& text) {
 Value replace_filter(Call& call) {
   const Text from = to_text(call.required(0, "old"));
   const Text to = to_text(call.required(1, "new"));
-  return Value::string(replace(input_string(call).text(), from, to, call.index(2, "count", -1)));
+  return Value::string(replace(call.runtime, input_string(call).text(), from, to, call.index(2, "count", -1)));
 }
 
 // A string, or that many spaces.
@@ -136,27 +138,29 @@ Value center(Call& call) {
 
 Value escape(Call& call) { return escape_markup(call.self); }
 
+Value force_escape(Call& call) { return escape_markup(Value::string(to_text(call.self))); }
+
 constexpr NamedBuiltin kFilters[] = {
-    {"tojson", tojson},
+    {"tojson", by_character<tojson>},
     {"trim", trim},
     {"string", input_string},
     {"default", or_default},
     {"d", or_default},
     {"replace", replace_filter},
-    {"upper", convert<to_upper>},
-    {"lower", convert<to_lower>},
-    {"capitalize", convert<capitalize>},
-    {"title", convert<title_words>},
+    {"upper", by_character<convert<to_upper>>},
+    {"lower", by_character<convert<to_lower>>},
+    {"capitalize", by_character<convert<capitalize>>},
+    {"title", by_character<convert<title_words>>},
     {"indent", indent},
     {"center", center},
     {"truncate", truncate},
     {"wordcount", wordcount},
     {"format", format},
-    {"urlencode", urlencode},
-    {"safe", [](Call& call) { return Value::string(to_text(call.self), Value::Type::kMarkup); }},
-    {"escape", escape},
-    {"e", escape},
-    {"forceescape", [](Call& call) { return escape_markup(Value::string(to_text(call.self))); }},
+    {"urlencode", by_character<urlencode>},
+    {"safe", [](Call& call) { return Value::string(input_string(call).text(), Value::Type::kMarkup); }},
+    {"escape", by_character<escape>},
+    {"e", by_character<escape>},
+    {"forceescape", by_character<force_escape>},
 };
 
 }  // namespace

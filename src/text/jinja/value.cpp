@@ -8,12 +8,6 @@
 
 namespace ridge::text::jinja {
 
-Value::Value() = default;
-Value::Value(const Value& other) = default;
-Value::Value(Value&& other) noexcept = default;
-Value& Value::operator=(Value&& other) noexcept = default;
-Value::~Value() = default;
-
 // Through a copy, because `other` may be a part of this value.
 Value& Value::operator=(const Value& other) {
   if (this != &other) *this = Value(other);
@@ -22,22 +16,11 @@ Value& Value::operator=(const Value& other) {
 
 Value Value::undefined(std::string_view reason) { return string(Text(reason), Type::kUndefined); }
 
-Value Value::none() {
+Value Value::missing(const Value& owner, const Value& key) {
   Value result;
-  result.type_ = Type::kNone;
-  return result;
-}
-
-Value Value::boolean(bool value) {
-  Value result = integer(value ? 1 : 0);
-  result.type_ = Type::kBool;
-  return result;
-}
-
-Value Value::integer(Integer value) {
-  Value result;
-  result.type_ = Type::kInteger;
-  result.integer_ = value;
+  result.owner_ = owner.type_;
+  result.object_ = owner.as_object();
+  result.contents_ = key.contents_;
   return result;
 }
 
@@ -101,26 +84,24 @@ std::string_view Value::type_name() const {
   return type_ == Type::kObject ? object_->type_name() : kNames.at(static_cast<size_t>(type_));
 }
 
-bool Value::truthy() const {
-  if (is_number()) return as_float() != 0;
+bool Value::is_filled() const {
+  if (type_ == Type::kFloat) return float_ != 0;
   if (is_string()) return !text().empty();
   if (has_items()) return !items().empty();
   if (is_dict()) return entries().size() != 0;
   return type_ == Type::kObject;
 }
 
-const Value& Value::defined() const {
-  if (!is_undefined()) return *this;
-  throw InputError("{}", contents_ ? static_cast<const Text*>(contents_.get())->bytes() : "a value is undefined");
+void Value::raise_reason() const {
+  if (!contents_) throw InputError("a value is undefined");
+  const std::string& words = static_cast<const Text*>(contents_.get())->bytes();
+  if (owner_ == Type::kUndefined) throw InputError("{}", words);
+  const Value owner = owner_ == Type::kObject ? object(*object_) : Value(owner_, 0);
+  throw InputError("this {} has no '{}'", owner.type_name(), words);
 }
 
 void Value::refuse(std::string_view wanted) const {
   throw InputError("expected {}, not {}", wanted, defined().type_name());
-}
-
-Integer Value::as_integer() const {
-  if (!is_integral()) refuse("an integer");
-  return integer_;
 }
 
 int64_t Value::as_index() const {
@@ -131,21 +112,6 @@ int64_t Value::as_index() const {
 double Value::as_float() const {
   if (!is_number()) refuse("a number");
   return type_ == Type::kFloat ? float_ : static_cast<double>(integer_);
-}
-
-const Text& Value::text() const {
-  if (!is_string()) refuse("a string");
-  return *static_cast<const Text*>(contents_.get());
-}
-
-const List& Value::items() const {
-  if (!has_items()) refuse("a list");
-  return *static_cast<const List*>(contents_.get());
-}
-
-const Dict& Value::entries() const {
-  if (!is_dict()) refuse("a dict");
-  return *static_cast<const Dict*>(contents_.get());
 }
 
 size_t Value::shallow_bytes() const {
@@ -180,9 +146,9 @@ size_t hash_key(const Value& key) {
   return hash;
 }
 
-// A key that is no string is hashed all the same, since that is what refuses a list.
-size_t hash_unless_scanned(const Value& key, size_t entries) {
-  return key.is_string() && entries <= kScannedEntries ? 0 : hash_key(key);
+// Most names differ in their size or their first byte, which spares the call of memcmp.
+bool same_name(std::string_view a, std::string_view b) {
+  return a.size() == b.size() && (a.empty() || (a[0] == b[0] && a == b));
 }
 
 }  // namespace
@@ -201,10 +167,8 @@ size_t Dict::position(size_t hash, Matches matches) const {
 }
 
 void Dict::set(const Value& key, Value value) {
-  const size_t index =
-      position(hash_unless_scanned(key, size()), [&](const Value& other) { return equal(key, other); });
-  if (index < size()) {
-    entries_[index].second = std::move(value);
+  if (const Value* known = find(key)) {
+    *const_cast<Value*>(known) = std::move(value);
     return;
   }
   entries_.emplace_back(key, std::move(value));
@@ -213,14 +177,15 @@ void Dict::set(const Value& key, Value value) {
 }
 
 const Value* Dict::find(const Value& key) const {
-  const size_t index =
-      position(hash_unless_scanned(key, size()), [&](const Value& other) { return equal(key, other); });
+  if (key.is_string()) return find(key.bytes());
+  // Even a scan takes the hash, since that is what refuses a list.
+  const size_t index = position(hash_key(key), [&](const Value& other) { return equal(key, other); });
   return index < size() ? &entries_[index].second : nullptr;
 }
 
 const Value* Dict::find(std::string_view key) const {
-  const size_t index = position(positions_.empty() ? 0 : std::hash<std::string_view>()(key),
-                                [&](const Value& other) { return other.is_string() && other.bytes() == key; });
+  const auto matches = [&](const Value& other) { return other.is_string() && same_name(other.bytes(), key); };
+  const size_t index = position(positions_.empty() ? 0 : std::hash<std::string_view>()(key), matches);
   return index < size() ? &entries_[index].second : nullptr;
 }
 

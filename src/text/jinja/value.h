@@ -39,18 +39,20 @@ class Value {
     kObject,
   };
 
-  Value();  // undefined
-  Value(const Value& other);
-  Value(Value&& other) noexcept;
+  Value() = default;  // undefined
+  Value(const Value& other) = default;
+  Value(Value&& other) noexcept = default;
   Value& operator=(const Value& other);
-  Value& operator=(Value&& other) noexcept;
-  ~Value();
+  Value& operator=(Value&& other) noexcept = default;
+  ~Value() = default;
 
   // `reason` is the error that using the value raises.
   static Value undefined(std::string_view reason);
-  static Value none();
-  static Value boolean(bool value);
-  static Value integer(Integer value);
+  // The undefined value of a member that `owner` lacks, by a short string. Its error is worded only if it is raised.
+  static Value missing(const Value& owner, const Value& key);
+  static Value none() { return {Type::kNone, 0}; }
+  static Value boolean(bool value) { return {Type::kBool, value ? 1 : 0}; }
+  static Value integer(Integer value) { return {Type::kInteger, value}; }
   static Value floating(double value);
   static Value string(std::string_view bytes);
   static Value string(Text text, Type type = Type::kString);
@@ -71,28 +73,45 @@ class Value {
   bool has_items() const { return type_ >= Type::kList && type_ <= Type::kView; }
   bool is_dict() const { return type_ == Type::kDict; }
 
-  bool truthy() const;
-  Integer as_integer() const;
+  bool truthy() const { return is_integral() ? integer_ != 0 : is_filled(); }
+  Integer as_integer() const {
+    if (!is_integral()) refuse("an integer");
+    return integer_;
+  }
   // The integer, clamped so that sums of a few indices cannot overflow.
   int64_t as_index() const;
   double as_float() const;
-  const Text& text() const;
+  const Text& text() const { return contents_as<Text>(is_string(), "a string"); }
   const std::string& bytes() const { return text().bytes(); }
-  const List& items() const;
-  const Dict& entries() const;
+  const List& items() const { return contents_as<List>(has_items(), "a list"); }
+  const Dict& entries() const { return contents_as<Dict>(is_dict(), "a dict"); }
   // Null unless the value is an object.
   Object* as_object() const { return type_ == Type::kObject ? object_ : nullptr; }
 
   // Throws the reason if the value is undefined.
-  const Value& defined() const;
+  const Value& defined() const {
+    if (is_undefined()) raise_reason();
+    return *this;
+  }
 
   // Bytes in the value itself, and with all that it holds, where a part that is shared counts each time.
   size_t shallow_bytes() const;
   size_t deep_bytes() const { return sizeof(Value) + held_bytes_; }
   // Expires with the last copy of a string, list or dict.
   std::weak_ptr<const void> contents() const { return contents_; }
+  bool is_only_copy() const { return contents_.use_count() == 1; }
 
  private:
+  Value(Type type, Integer integer) : integer_(integer), type_(type) {}
+
+  template <class T>
+  const T& contents_as(bool fits, std::string_view wanted) const {
+    if (!fits) refuse(wanted);
+    return *static_cast<const T*>(contents_.get());
+  }
+
+  bool is_filled() const;
+  [[noreturn]] void raise_reason() const;
   void hold(const Value& part);
   [[noreturn]] void refuse(std::string_view wanted) const;
 
@@ -105,6 +124,7 @@ class Value {
   size_t held_bytes_ = 0;
   int depth_ = 0;
   Type type_ = Type::kUndefined;
+  Type owner_ = Type::kUndefined;  // of a missing member, whose key is the Text; `object_` is the owner if that is one
 };
 
 // Keeps its entries in the order of insertion. A list or dict as a key is an InputError.
