@@ -330,6 +330,14 @@ def test_files_as_editors_save_them_give_the_same_reply(ridge, model, tmp_path, 
         assert from_file.stdout == ridge("run", model, "hi", "--seed", 2, flag, text).stdout
 
 
+def test_a_model_with_no_end_token_is_named_as_the_cause(ridge, tmp_path):
+    model = write_model(tmp_path / "model", random_weights(), generation={"eos_token_id": []})
+    unmarked = re.sub(r"<\|(end_of_text|eom_id|eot_id)\|>", r"<|no_\1|>", TOKENIZER.read_text())
+    (model / "tokenizer.json").write_text(unmarked)
+    result = ridge("run", model, "hi", "--raw", "--regex", "ab", "--draft", "none", check=False)
+    assert (result.returncode, result.stdout.strip()) == (1, "ab") and "no end token" in result.stderr
+
+
 def test_run_explains_bad_constraints(ridge, model, tmp_path):
     (tmp_path / "s.json").write_text('{"items": {"contains": {}}}')
     for flags, status, message in [

@@ -35,7 +35,8 @@ class Grammar {
 };
 
 // Follows one reply through a grammar. A copy goes on independently. Its functions throw InputError only if the grammar
-// turns out so ambiguous that one token takes kMaxParserSteps.
+// turns out so ambiguous that one token takes kMaxParserSteps, or if the reply has to end and the model has no end
+// token.
 class Matcher {
  public:
   // `starts_text` is that of the DecodeOptions which turn the reply into text.

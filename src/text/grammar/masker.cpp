@@ -1,5 +1,9 @@
 #include "text/grammar/masker.h"
 
+#include <algorithm>
+#include <functional>
+
+#include "base/error.h"
 #include "base/utf8.h"
 #include "text/grammar/trie_walk.h"
 
@@ -84,6 +88,11 @@ Mask Masker::compute_mask(StateId state) {
   if (!automaton_.accepts(state)) return mask;
   for (const Token token : trie_.tokenizer().end_tokens()) {
     if (trie_.contains(token)) set_bit(mask, token);
+  }
+  if (std::ranges::none_of(mask, std::identity())) {
+    throw InputError(
+        "the constraint is met and allows no more text, but the model has no end token to stop with; name one as "
+        "eos_token_id in generation_config.json, or as tokenizer.ggml.eos_token_id in a GGUF");
   }
   return mask;
 }
