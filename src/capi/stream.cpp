@@ -27,7 +27,8 @@ class Stream : server::ReplyListener {
  public:
   Stream(std::shared_ptr<server::Models> models, server::CompletionRequest request)
       : models_(std::move(models)),
-        completion_(*models_, std::move(request), {}, client_),
+        completion_(
+            std::make_unique<server::Completion>(*models_, std::move(request), server::http::Request(), client_)),
         thread_(&Stream::follow, this) {}
 
   ~Stream() override {
@@ -103,6 +104,8 @@ class Stream : server::ReplyListener {
     } catch (...) {
       failure = std::current_exception();
     }
+    // It holds a lease, and a model whose device has failed is loaded again only once it has none.
+    completion_.reset();
     const std::lock_guard lock(mutex_);
     failure_ = failure;
     ended_ = true;
@@ -111,35 +114,36 @@ class Stream : server::ReplyListener {
 
   void follow_until_cancelled() {
     try {
-      completion_.stream(*this);
+      completion_->stream(*this);
     } catch (const Interrupted&) {
       if (!client_.gone()) throw;
     }
   }
 
   void sum_up() {
-    const server::Reply& reply = completion_.replies().front();
+    const server::Reply& reply = completion_->replies().front();
     const auto seconds = [](std::chrono::duration<double> time) { return time.count(); };
+    tokens_ = reply.tokens;
     text_ = reply.text(Part::Kind::kText);
     message_ = server::dialects::chat_message_json(reply).text();
-    logprobs_ = server::dialects::scores_json(completion_.model().tokenizer(), reply.scores(), true).text();
+    logprobs_ = server::dialects::scores_json(completion_->model().tokenizer(), reply.scores(), true).text();
     reply_ = {.text = text_.c_str(),
               .text_length = text_.size(),
               .message_json = message_.c_str(),
               .logprobs_json = logprobs_.c_str(),
               .unenforced = client_.unenforced().c_str(),
-              .tokens = reply.tokens.data(),
-              .token_count = reply.tokens.size(),
-              .prompt_tokens = completion_.usage().prompt,
-              .cached_tokens = completion_.usage().cached,
-              .prefill_seconds = seconds(completion_.timings().prefill),
-              .decode_seconds = seconds(completion_.timings().decode),
+              .tokens = tokens_.data(),
+              .token_count = tokens_.size(),
+              .prompt_tokens = completion_->usage().prompt,
+              .cached_tokens = completion_->usage().cached,
+              .prefill_seconds = seconds(completion_->timings().prefill),
+              .decode_seconds = seconds(completion_->timings().decode),
               .finish = finish_of(reply)};
   }
 
   std::shared_ptr<server::Models> models_;
   LocalClient client_;
-  server::Completion completion_;
+  std::unique_ptr<server::Completion> completion_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -151,6 +155,7 @@ class Stream : server::ReplyListener {
   ridge_event event_{};
   // Written before `ended_` is set.
   std::string text_, message_, logprobs_;
+  std::vector<int32_t> tokens_;
   ridge_reply reply_{};
   std::thread thread_;
 };

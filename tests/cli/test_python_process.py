@@ -125,6 +125,19 @@ else:
     assert output_of(sys.executable, "-c", script, babbler_model) == "True\n0 2\n"
 
 
+def test_a_stream_that_failed_does_not_hold_up_the_next_load(package, babbler_model):
+    setup = """
+model = ridge.Model(sys.argv[1], device="virtual:t4", context=64, parallel=1, draft="none")
+streams = []
+def attempt():
+    streams.append(model.complete("a", max_tokens=1, stream=True))
+    try: streams[-1].reply()
+    except ridge.Error: print("failed")
+"""
+    with python(babbler_model, setup=setup, work="attempt(); attempt()", env={"RIDGE_VGPU": "budget=1"}) as process:
+        assert [line_of(process), line_of(process)] == ["failed", "failed"]
+
+
 def test_the_command_is_the_executable_and_the_kernels_are_there_once(ridge, package, site_packages):
     assert output_of(sys.executable, "-m", "ridge", "gpus") == ridge("gpus").stdout
     assert subprocess.run([sys.executable, "-m", "ridge", "--nonsense"], capture_output=True).returncode == 2
