@@ -70,6 +70,8 @@ def _fields(options: Mapping[str, Any], known: frozenset[str]) -> dict[str, Any]
             raise TypeError(f"a schema is a dict or a Pydantic model, not {schema!r:.80}")
         described = schema if isinstance(schema, Mapping) else schema.model_json_schema()
         fields["response_format"] = {"type": "json_schema", "json_schema": {"schema": described}}
+    if isinstance(biases := fields.get("logit_bias"), Mapping):  # json takes no NumPy integer as a key
+        fields["logit_bias"] = {str(token): bias for token, bias in biases.items()}
     return {**fields.pop("extra", {}), **fields}
 
 

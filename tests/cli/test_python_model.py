@@ -88,6 +88,11 @@ def test_sampling_is_the_servers(letters, babbler):
     assert letters.complete([120], **fields).text == letters.complete(np.array([120]), **fields).text
 
 
+def test_a_numpy_integer_may_name_a_biased_token(letters):
+    least = letters.logits("a", last=1).argmin()
+    assert letters.complete("a", max_tokens=1, temperature=0, logit_bias={least: 100}).tokens == [least]
+
+
 def test_a_list_shares_the_engines_steps_and_keeps_its_order(letters):
     prompts, options = [f"prompt {i}" for i in range(300)], {"max_tokens": 16, "temperature": 1, "seed": 3}
     before = letters.stats()
