@@ -1,7 +1,7 @@
 #!/bin/bash
 # Runs SmolLM2-135M from each package in dist/, outside the checkout. Clean Debian roots need root.
 # With no argument it makes the checks that cost little; docs/install.md describes them all.
-# Usage: tools/packaging/check.sh [tarball|c|wheel|deb|nvrtc|git|lintian|service|source ...]
+# Usage: tools/packaging/check.sh [tarball|c|wheel|deb|nvrtc|git|lintian|service|source|tests ...]
 set -euo pipefail
 shopt -s inherit_errexit
 cd "$(dirname "$0")/../.."
@@ -116,7 +116,10 @@ check_lintian() {
 check_git() {
   setting() { sed -n "s/^$1:[A-Z]*=//p" "$CHECKOUT/build/CMakeCache.txt"; }
   /usr/bin/python3 -m venv venv
-  CXX=$(setting CMAKE_CXX_COMPILER) SKBUILD_BUILD_DIR=build \
+  # The cache's keys include LC_CTYPE, which Python sets where there is no locale. A unity build ran under Python too.
+  local coerce=0
+  [[ $(setting RIDGE_UNITY) != ON ]] || coerce=1
+  PYTHONCOERCECLOCALE=$coerce CXX=$(setting CMAKE_CXX_COMPILER) SKBUILD_BUILD_DIR=build \
     SKBUILD_CMAKE_DEFINE="RIDGE_UNITY=$(setting RIDGE_UNITY);RIDGE_WERROR=$(setting RIDGE_WERROR)" \
     venv/bin/pip install --quiet --no-compile "git+file://$CHECKOUT@$(git -C "$CHECKOUT" rev-parse HEAD)"
   prints Paris venv/bin/python -c "$CHAT"
@@ -140,7 +143,17 @@ check_source() {
   new_root
   git clone --quiet "$CHECKOUT" "$ROOT/ridge"
   apt_get install make
-  prints Paris inside make -C /ridge run "PROMPT=$QUESTION"
+  local start=$SECONDS
+  inside make -C /ridge
+  echo "make took $((SECONDS - start)) s, with the installing of its packages"
+  # `make run` samples, so only the second answer is certain.
+  inside make -C /ridge run "PROMPT=$QUESTION"
+  prints Paris inside /ridge/build/ridge "${ASK[@]}"
+}
+
+check_tests() {
+  check_source
+  inside make -C /ridge test
 }
 
 (($#)) || set -- tarball c wheel deb
