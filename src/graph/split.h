@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
@@ -16,8 +17,9 @@ inline constexpr int kMaxRanks = 64;
 // One rank's part of a model. Every rank lists all the caches under their old indices, so one page table serves all.
 struct Share {
   Graph graph;
-  std::shared_ptr<const void> views;   // owns the graph's views of the model's weights
-  std::shared_ptr<const void> copies;  // owns the bytes of those that had to be gathered from several places
+  std::shared_ptr<const void> views;  // owns the graph's views of the model's weights
+  // The owner of the bytes of each that had to be gathered from several places.
+  std::map<Weight, std::shared_ptr<const void>> copies;
 };
 
 // Whether a share is to be run, or only measured. An outline copies nothing, so some of its weights have no data.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/host_memory.h"
 #include "format/tensor_views.h"
 
 namespace ridge::graph {
@@ -28,26 +29,28 @@ Runs joined(const Runs& runs) {
 
 std::byte* WeightViews::allocate(Tensor& part, const Tensor& source) {
   if (use_ == ShareUse::kOutline || !format::has_data(source)) return nullptr;
-  std::byte* bytes = copies_->emplace_back(part.bytes()).data();
-  part.data = bytes;
-  return bytes;
+  // The heap might keep what is freed.
+  const auto bytes = std::make_shared<HostBuffer>(part.bytes(), HostBuffer::Pages::kSmall);
+  copies_[&part] = bytes;
+  part.data = bytes->data();
+  return bytes->data();
 }
 
 Weight WeightViews::rows(Weight tensor, const Runs& runs) {
   if (tensor == nullptr || tensor->shape.size() < 2 || total(runs) == tensor->shape[1]) return tensor;
   if (runs.size() == 1) return keep(format::row_view(*tensor, tensor->name, runs[0].first, runs[0].count));
-  Tensor part{tensor->name, tensor->type, {tensor->columns(), total(runs)}};
+  Tensor& part = *keep({tensor->name, tensor->type, {tensor->columns(), total(runs)}});
   if (std::byte* to = allocate(part, *tensor)) {
     for (const Run& run : runs) to = std::copy_n(tensor->row(run.first), run.count * tensor->row_bytes(), to);
     tensor->release_rows(0, tensor->rows());
   }
-  return keep(std::move(part));
+  return &part;
 }
 
 Weight WeightViews::columns(Weight tensor, const Runs& runs) {
   if (tensor == nullptr || total(runs) == tensor->columns()) return tensor;
   const auto bytes = [&](int count) { return quant::bytes_for(tensor->type, count); };
-  Tensor part = runs.size() == 1 ? *tensor : Tensor{tensor->name, tensor->type, tensor->shape};
+  Tensor& part = *keep(runs.size() == 1 ? *tensor : Tensor{tensor->name, tensor->type, tensor->shape});
   part.shape[0] = total(runs);
   if (runs.size() == 1) {
     part.row_stride = tensor->row_bytes();
@@ -59,7 +62,7 @@ Weight WeightViews::columns(Weight tensor, const Runs& runs) {
     }
     tensor->release_rows(0, tensor->rows());
   }
-  return keep(std::move(part));
+  return &part;
 }
 
 Weight WeightViews::members(Weight stack, Run run) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -40,13 +41,13 @@ class WeightViews {
   Share share(Graph graph) const { return {std::move(graph), tensors_, copies_}; }
 
  private:
-  Weight keep(format::Tensor tensor) { return &tensors_->emplace_back(std::move(tensor)); }
-  // Gives `part` bytes of its own, or null if `source` is not to be read.
+  format::Tensor* keep(format::Tensor tensor) { return &tensors_->emplace_back(std::move(tensor)); }
+  // Gives `part`, which has been kept, bytes of its own, or null if `source` is not to be read.
   std::byte* allocate(format::Tensor& part, const format::Tensor& source);
 
   ShareUse use_;
   std::shared_ptr<std::deque<format::Tensor>> tensors_ = std::make_shared<std::deque<format::Tensor>>();
-  std::shared_ptr<std::deque<std::vector<std::byte>>> copies_ = std::make_shared<std::deque<std::vector<std::byte>>>();
+  std::map<Weight, std::shared_ptr<const void>> copies_;
 };
 
 }  // namespace ridge::graph

@@ -1,6 +1,9 @@
 #include <gmock/gmock.h>
 
+#include "backends/cpu/cpu_backend.h"
 #include "base/error.h"
+#include "collectives/collectives.h"
+#include "engine/split/seat.h"
 #include "graph/split.h"
 #include "models/converted.h"
 
@@ -69,6 +72,23 @@ TEST(SplitModels, CutADeltaNetAsLlamaCppLaysItOut) {
   EXPECT_EQ(2 * state_values(graph::split_tensors(built.graph, 1, 2).graph), state_values(built.graph));
   EXPECT_LT(largest_logprob_error(model.logprobs, recorded_rows(model, file, on_each("reference", 2, Split::kTensor))),
             2e-3);
+}
+
+TEST(SplitModels, HoldAGatheredMatrixOnceOnTheCpu) {
+  const RecordedModel model("qwen35");
+  const models::Model built = models::build_model(as_converted(quantized(model, "F32"), "qwen35"));
+  const auto gathered_matrices = [&](const backends::LeverSet& disabled) {
+    graph::Share share = graph::split_tensors(built.graph, 1, 2);
+    const auto backend = backends::make_cpu_backend(
+        {.threads = 1, .disabled = disabled, .collectives = collectives::over_link(collectives::link_threads(2)[1])});
+    const auto program = engine::load_share(*backend, share, {.pages = std::vector(share.graph.caches.size(), 1)});
+    return std::ranges::count_if(share.graph.nodes, [&](const graph::Node& node) {
+      const auto* linear = std::get_if<graph::Linear>(&node.operation);
+      return linear != nullptr && share.copies.contains(linear->parts[0].matrix);
+    });
+  };
+  EXPECT_EQ(gathered_matrices({}), 0);
+  EXPECT_GT(gathered_matrices({"repack"}), 0);  // it then runs from them
 }
 
 TEST(SplitModels, AgreeWithTransformersOnGpus) {

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "backends/common/collectives.h"
+#include "backends/common/copied_weights.h"
 #include "backends/common/timeline.h"
 #include "backends/common/validate.h"
 #include "backends/cpu/attention.h"
@@ -58,7 +59,7 @@ ScratchSize scratch_size(const graph::Graph& graph, const ProgramOptions& option
   return size;
 }
 
-class CpuProgram final : public Program, public TimedProgram {
+class CpuProgram final : public Program, public TimedProgram, public CopyingProgram {
  public:
   CpuProgram(const graph::Graph& graph, const ProgramOptions& options, std::shared_ptr<const WeightStore> weights,
              Workers& workers, Collectives* collectives)
@@ -136,6 +137,12 @@ class CpuProgram final : public Program, public TimedProgram {
       timeline.kernels.push_back({std::move(kernel), gap.count(), Seconds(end - begin).count()});
     }
     return timeline;
+  }
+
+  std::vector<graph::Weight> copied_weights() const override {
+    std::vector<graph::Weight> matrices = matrices_of(graph_);
+    std::erase_if(matrices, [&](graph::Weight matrix) { return weights_->matrix(matrix).panels == nullptr; });
+    return matrices;
   }
 
   uint64_t page_bytes(int cache) const override { return pools_.at(cache).page_bytes(); }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "backends/common/copied_weights.h"
 #include "base/ascii.h"
 #include "base/thread_pool.h"
 #include "collectives/collectives.h"
@@ -65,7 +66,11 @@ backends::OpenedDevice open_seat(const Ranks& ranks, const Seat& seat, const Loa
 std::unique_ptr<backends::Program> load_share(backends::Backend& backend, graph::Share& share,
                                               const backends::ProgramOptions& options) {
   std::unique_ptr<backends::Program> program = backend.load(share.graph, options);
-  if (!backend.runs_from_mapping()) share.copies.reset();
+  if (!backend.runs_from_mapping()) {
+    share.copies.clear();
+  } else if (const auto* copying = dynamic_cast<const backends::CopyingProgram*>(program.get())) {
+    for (const graph::Weight weight : copying->copied_weights()) share.copies.erase(weight);
+  }
   return program;
 }
 

@@ -14,7 +14,7 @@ Seat take_seat(const Ranks& ranks, const models::Model& model, const LoadOptions
 // With NCCL, it returns when all ranks have theirs.
 backends::OpenedDevice open_seat(const Ranks& ranks, const Seat& seat, const LoadOptions& options, bool over_nccl);
 
-// Afterwards a card needs none of the share's copies, which are dropped.
+// Drops those of the share's copies that the program no longer needs, which for a card is all.
 std::unique_ptr<backends::Program> load_share(backends::Backend& backend, graph::Share& share,
                                               const backends::ProgramOptions& options);
 
