@@ -49,7 +49,6 @@ std::vector<std::shared_ptr<Link>> link_threads(int size);
 struct Launch {
   int size = 1;
   int local_rank = 0;  // among those on its machine
-  int local_size = 1;
 };
 Launch this_launch();
 

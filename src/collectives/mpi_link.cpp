@@ -181,8 +181,7 @@ class MpiLink final : public Link {
 }  // namespace
 
 Launch this_launch() {
-  return {number_in("OMPI_COMM_WORLD_SIZE", 1), std::max(number_in("OMPI_COMM_WORLD_LOCAL_RANK", 0), 0),
-          std::max(number_in("OMPI_COMM_WORLD_LOCAL_SIZE", 1), 1)};
+  return {number_in("OMPI_COMM_WORLD_SIZE", 1), std::max(number_in("OMPI_COMM_WORLD_LOCAL_RANK", 0), 0)};
 }
 
 std::shared_ptr<Link> link_processes(const MpiOptions& options) { return std::make_shared<MpiLink>(options); }

@@ -29,8 +29,7 @@ class Follower {
   void answer(Call call, Message& message) {
     switch (call) {
       case Call::kConnect:
-        backend_ = open_seat(ranks_, seat_, options_, message.take<bool>()).backend;
-        return reply(DeviceFacts{backend_->description(), backend_->runs_from_mapping()});
+        return connect(message);
       case Call::kFreeBytes:
         return reply(backend_->free_bytes());
       case Call::kCut:
@@ -52,6 +51,13 @@ class Follower {
   template <class Value>
   void reply(const Value& value) {
     Message(value).send(link_, 0);
+  }
+
+  void connect(Message& message) {
+    const auto over_nccl = message.take<bool>();
+    const auto threads = message.take<std::vector<int>>();
+    backend_ = open_seat(ranks_, seat_, options_, over_nccl, threads.at(link_.rank())).backend;
+    reply(facts_of(*backend_));
   }
 
   void cut(Message& message) {

@@ -6,6 +6,7 @@
 
 #include "engine/offload.h"
 #include "engine/split/seat.h"
+#include "engine/split/sharing.h"
 
 namespace ridge::engine {
 namespace {
@@ -62,13 +63,15 @@ SplitLoader::SplitLoader(const models::Model& model, const LoadOptions& options)
   refuse_unsplittable(options);
   team_ = std::make_unique<Team>(options.ranks ? options.ranks : std::make_shared<Ranks>(model, options));
   const backends::LeverSet& disabled = options.backend.disabled;
-  const Settings settings{options.context, options.cache_type, options.hidden_states, {disabled.begin(), disabled.end()}};
+  const Settings settings{
+      options.context, options.cache_type, options.hidden_states, {disabled.begin(), disabled.end()}};
   seats_ = team_->ask([&] { return take_seat(team_->ranks(), model, options); }, Call::kOpen, kRankProtocol, settings);
   for (int rank = 1; rank < team_->size(); ++rank) {
     const Seat &first = seats_[0], &seat = seats_[rank];
     if (seat.model == first.model) continue;
-    throw InputError("the ranks have different models or adapters: rank 0 has {} on {} ({:.8}), and rank {} has {} on {} ({:.8})",
-                     first.path, first.host, first.model, rank, seat.path, seat.host, seat.model);
+    throw InputError(
+        "the ranks have different models or adapters: rank 0 has {} on {} ({:.8}), and rank {} has {} on {} ({:.8})",
+        first.path, first.host, first.model, rank, seat.path, seat.host, seat.model);
   }
 }
 
@@ -82,28 +85,26 @@ bool SplitLoader::choose_nccl() {
   if (options_.deterministic && team_->size() > 2 && options_.split != Split::kPipeline) {
     obstacle = "--deterministic needs sums in one order, and NCCL's depends on the size of the step";
   }
-  if (!obstacle.empty()) notes_.push_back("the cards exchange their values through the host, which is slower: " + obstacle);
+  if (!obstacle.empty())
+    notes_.push_back("the cards exchange their values through the host, which is slower: " + obstacle);
   return obstacle.empty();
 }
 
 backends::OpenedDevice SplitLoader::open_device() {
   over_nccl_ = choose_nccl();
+  const std::vector<int> threads = share_cores(seats_);
   backends::OpenedDevice device;
   const auto open = [&] {
-    device = open_seat(team_->ranks(), seats_[0], options_, over_nccl_);
-    return DeviceFacts{device.backend->description(), device.backend->runs_from_mapping()};
+    device = open_seat(team_->ranks(), seats_[0], options_, over_nccl_, threads[0]);
+    return facts_of(*device.backend);
   };
-  devices_ = team_->ask(open, Call::kConnect, over_nccl_);
+  devices_ = team_->ask(open, Call::kConnect, over_nccl_, threads);
   if (!device.note.empty()) notes_.push_back(device.note);
   return device;
 }
 
 std::vector<uint64_t> SplitLoader::free_bytes(const backends::Backend& backend) const {
-  std::vector<uint64_t> bytes = team_->ask([&] { return backend.free_bytes(); }, Call::kFreeBytes);
-  for (size_t rank = 0; rank < bytes.size(); ++rank) {
-    if (!seats_[rank].memory.empty()) bytes[rank] /= std::ranges::count(seats_, seats_[rank].memory, &Seat::memory);
-  }
-  return bytes;
+  return share_memory(seats_, devices_, team_->ask([&] { return backend.free_bytes(); }, Call::kFreeBytes));
 }
 
 // Tensors give equal shares, and cost two exchanges a layer, which a network makes slower than a card's work.
@@ -124,7 +125,8 @@ Placement SplitLoader::place(const models::Model& model, backends::Backend& back
   std::vector<std::unique_ptr<RankBackend>> owners;
   std::vector<backends::Backend*> backends;
   for (int rank = 0; rank < team_->size(); ++rank) {
-    shares_.push_back(share_of(model, options_, plan_, rank, rank == 0 ? graph::ShareUse::kRun : graph::ShareUse::kOutline));
+    shares_.push_back(
+        share_of(model, options_, plan_, rank, rank == 0 ? graph::ShareUse::kRun : graph::ShareUse::kOutline));
     owners.push_back(std::make_unique<RankBackend>(*team_, rank, devices_[rank], free[rank], backend));
     backends.push_back(owners.back().get());
   }
@@ -138,7 +140,8 @@ void SplitLoader::note_shares(const models::Model& model) {
   std::ranges::transform(shares_, percents.begin(), [&](const graph::Share& share) {
     return 100 * static_cast<double>(layer_weight_bytes(share.graph)) / static_cast<double>(all);
   });
-  notes_.push_back(fmt::format("the ranks hold {:.1f}% of the layers' {}", fmt::join(percents, "%, "), bytes_text(all)));
+  notes_.push_back(
+      fmt::format("the ranks hold {:.1f}% of the layers' {}", fmt::join(percents, "%, "), bytes_text(all)));
 }
 
 std::string SplitLoader::description() const {

@@ -10,13 +10,13 @@
 namespace ridge::engine {
 
 // Of all that is in this file. Ranks that differ in it refuse to start.
-inline constexpr int32_t kRankProtocol = 1;
+inline constexpr int32_t kRankProtocol = 2;
 
 // A call's message starts with one of these. What follows it comes before the arrow, and any reply after.
 enum class Call : int32_t {
   kQuit,         // -> kQuit
   kOpen,         // kRankProtocol, Settings -> Seat
-  kConnect,      // whether over NCCL -> DeviceFacts
+  kConnect,      // whether over NCCL, each rank's threads -> DeviceFacts
   kFreeBytes,    // -> the bytes
   kCut,          // SplitPlan, whether the graph has a carry
   kMemoryNeed,   // ProgramOptions -> MemoryNeed
@@ -45,11 +45,14 @@ struct Seat {
   std::string memory;       // equal for ranks that draw on the same; empty for one that has its own
   std::string model, path;  // its fingerprint, and where it lies
   std::string nccl_problem;
+  std::string affinity;  // equal for ranks of a machine that may run on the same cores
+  int cores = 1;         // that it could keep busy alone
 };
 
 struct DeviceFacts {
   std::string description;
   bool runs_from_mapping = false;
+  bool shares_host_memory = false;
 };
 
 struct ProgramFacts {
@@ -58,8 +61,12 @@ struct ProgramFacts {
 };
 
 void fields(Settings& s, const auto& visit) { visit(s.context, s.cache_type, s.hidden_states, s.disabled); }
-void fields(Seat& s, const auto& visit) { visit(s.host, s.device, s.card, s.memory, s.model, s.path, s.nccl_problem); }
-void fields(DeviceFacts& facts, const auto& visit) { visit(facts.description, facts.runs_from_mapping); }
+void fields(Seat& s, const auto& visit) {
+  visit(s.host, s.device, s.card, s.memory, s.model, s.path, s.nccl_problem, s.affinity, s.cores);
+}
+void fields(DeviceFacts& facts, const auto& visit) {
+  visit(facts.description, facts.runs_from_mapping, facts.shares_host_memory);
+}
 void fields(ProgramFacts& facts, const auto& visit) { visit(facts.page_bytes, facts.generated_rows_differ); }
 void fields(SplitPlan& plan, const auto& visit) { visit(plan.kind, plan.ranks, plan.starts); }
 

@@ -43,13 +43,13 @@ Ranks::Ranks(const collectives::MpiOptions& options) : launch_(collectives::this
 }
 
 Ranks::Ranks(std::shared_ptr<collectives::Link> link, int size)
-    : link_(std::move(link)), launch_{size, link_->rank(), size} {}
+    : link_(std::move(link)), launch_{size, link_->rank()} {}
 
 Ranks::Ranks(const models::Model& model, const LoadOptions& options) {
   const auto size = static_cast<int>(device_list(options.device).size());
   const auto links = collectives::link_threads(size);
   link_ = links[0];
-  launch_ = {size, 0, size};
+  launch_ = {size, 0};
   const LoadOptions own{.device = options.device, .backend = options.backend};
   try {
     for (const auto& link : std::span(links).subspan(1)) {

@@ -1,5 +1,6 @@
 #include "engine/split/seat.h"
 
+#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -18,6 +19,14 @@ std::string host_name() {
   std::array<char, 256> name{};
   gethostname(name.data(), name.size() - 1);
   return name.data();
+}
+
+std::string affinity_mask() {
+  constexpr size_t kMostCores = 8192;
+  std::vector<cpu_set_t> sets(kMostCores / CPU_SETSIZE);
+  const size_t bytes = sets.size() * sizeof(cpu_set_t);
+  if (sched_getaffinity(0, bytes, sets.data()) != 0) return "";
+  return {reinterpret_cast<const char*>(sets.data()), bytes};
 }
 
 bool is_kind(std::string_view device, std::string_view kind) {
@@ -39,7 +48,11 @@ void choose_card(Seat& seat, int local_rank) {
 Seat take_seat(const Ranks& ranks, const models::Model& model, const LoadOptions& options) {
   const std::vector<std::string> devices = device_list(options.device);
   const int local_rank = ranks.launch().local_rank;
-  Seat seat{.host = host_name(), .device = devices[local_rank % devices.size()], .path = model.file.path()};
+  Seat seat{.host = host_name(),
+            .device = devices[local_rank % devices.size()],
+            .path = model.file.path(),
+            .affinity = affinity_mask(),
+            .cores = default_thread_count()};
   if (is_kind(seat.device, "auto") || is_kind(seat.device, "cuda")) choose_card(seat, local_rank);
   if (seat.card.empty()) {
     if (!is_kind(seat.device, "virtual")) seat.memory = seat.host;
@@ -51,15 +64,11 @@ Seat take_seat(const Ranks& ranks, const models::Model& model, const LoadOptions
   return seat;
 }
 
-backends::OpenedDevice open_seat(const Ranks& ranks, const Seat& seat, const LoadOptions& options, bool over_nccl) {
+backends::OpenedDevice open_seat(const Ranks& ranks, const Seat& seat, const LoadOptions& options, bool over_nccl,
+                                 int threads) {
   backends::BackendOptions own = options.backend;
   own.collectives = over_nccl ? collectives::over_nccl(ranks.link()) : collectives::over_link(ranks.link());
-  if (own.threads == 0 && seat.card.empty()) {
-    // A launcher may have bound the process to its share of the cores already.
-    const int cores =
-        ranks.in_one_process() ? default_thread_count() : static_cast<int>(std::thread::hardware_concurrency());
-    own.threads = std::clamp(cores / ranks.launch().local_size, 1, default_thread_count());
-  }
+  if (own.threads == 0) own.threads = threads;
   return backends::open_device(seat.device, own);
 }
 
@@ -72,6 +81,10 @@ std::unique_ptr<backends::Program> load_share(backends::Backend& backend, graph:
     for (const graph::Weight weight : copying->copied_weights()) share.copies.erase(weight);
   }
   return program;
+}
+
+DeviceFacts facts_of(const backends::Backend& backend) {
+  return {backend.description(), backend.runs_from_mapping(), backend.shares_host_memory()};
 }
 
 ProgramFacts facts_of(const backends::Program& program, const graph::Graph& graph) {
