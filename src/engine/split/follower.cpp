@@ -110,6 +110,12 @@ Settings read_settings(Message& message) {
   return message.take<Settings>();
 }
 
+// A rank that has left is silent, and rank 0 would take it for lost while a slower one still ends its steps.
+void leave(collectives::Link& link) {
+  Message(Call::kQuit).send(link, 0);
+  Message::receive(link, 0);
+}
+
 }  // namespace
 
 void Ranks::follow(const std::function<models::Model()>& load_model,
@@ -120,7 +126,7 @@ void Ranks::follow(const std::function<models::Model()>& load_model,
     while (true) {
       Message message = Message::receive(*link_, 0);
       const auto call = message.take<Call>();
-      if (call == Call::kQuit) return Message(call).send(*link_, 0);
+      if (call == Call::kQuit) return leave(*link_);
       if (call == Call::kOpen) {
         const Settings settings = read_settings(message);
         follower.emplace(*this, load_model(), options(), settings);

@@ -14,7 +14,7 @@ inline constexpr int32_t kRankProtocol = 2;
 
 // A call's message starts with one of these. What follows it comes before the arrow, and any reply after.
 enum class Call : int32_t {
-  kQuit,         // -> kQuit
+  kQuit,         // -> kQuit, and then kQuit once more when all have replied
   kOpen,         // kRankProtocol, Settings -> Seat
   kConnect,      // whether over NCCL, each rank's threads -> DeviceFacts
   kFreeBytes,    // -> the bytes

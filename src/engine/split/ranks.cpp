@@ -66,6 +66,7 @@ Ranks::~Ranks() {
   try {
     Message(Call::kQuit).send_to_others(*link_);
     for (int rank = 1; rank < link_->size(); ++rank) Message::receive(*link_, rank);
+    Message(Call::kQuit).send_to_others(*link_);
   } catch (const std::exception& error) {
     link_->fail(error.what());
   }
