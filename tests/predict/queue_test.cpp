@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <random>
 
 #include "perf/predict/fleet.h"
 
@@ -100,6 +101,35 @@ TEST(Queue, WaitsAsErlangSays) {
       const double wait = latency_at(one_at_a_time(), rate, percentile).first_token_seconds - 1;
       EXPECT_NEAR(100 * share_waiting(rate, wait), percentile, 1.5) << rate;
     }
+  }
+}
+
+TEST(Queue, FindsTheRareLongWaitsOfLongPrompts) {
+  constexpr int kSteps = 64;
+  const Queue queue{kSteps, 1, 1, 1, false, [](int, int) { return 1.0 / kSteps; }};
+  for (const double rate : {0.8, 0.9}) {
+    // Erlang's sum loses its digits this far out. Its tail is (1 - r) / (r e^d - 1) e^(-d t), where r (e^d - 1) = d.
+    double decay = 1;
+    for (int i = 0; i < 1000; ++i) decay = std::log1p(decay / rate);
+    const double wait = std::log((1 - rate) / (rate * std::exp(decay) - 1) / 0.01) / decay;
+    EXPECT_NEAR(latency_at(queue, rate, 99).first_token_seconds, wait + 1, 0.1 * (wait + 1)) << rate;
+  }
+}
+
+// Where a step's time is in proportion to its rows, a batch shares one processor, and a request that takes a second
+// alone takes 1 / (1 - rate) on average.
+TEST(Queue, SlowsABatchAsProcessorSharingDoes) {
+  constexpr int kTokens = 128;
+  const Queue queue{1,   kTokens, 64,
+                    128, false,   [](int decoding, int rows) { return 1.0 * (decoding + rows) / kTokens; }};
+  for (const double rate : {0.3, 0.7}) {
+    std::mt19937 random(1);
+    std::vector<double> arrivals(100'000);
+    double time = 0, total = 0;
+    for (double& arrival : arrivals) arrival = time += std::exponential_distribution(rate)(random);
+    const std::vector<Served> served = serve(queue, arrivals);
+    for (size_t i = 0; i < arrivals.size(); ++i) total += served[i].last_token - arrivals[i];
+    EXPECT_NEAR(total / static_cast<double>(arrivals.size()) * (1 - rate), 1, 0.04) << rate;
   }
 }
 

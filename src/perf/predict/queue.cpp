@@ -80,10 +80,12 @@ class Simulation {
   double planned_ = 0;  // the next step has the requests that had come by then
 };
 
-// Fewer where each takes many steps, but enough to fill the batch many times over.
-size_t sample_size(const Queue& queue) {
-  constexpr int kMost = 20'000, kLeast = 2'000, kSteps = 100'000, kBatches = 20;
-  const int affordable = kSteps / (queue.prompt / queue.max_rows + 1);
+// Fewer where each takes many steps, but enough to fill the batch many times over. A high percentile is worth more
+// steps: it lies in the rare long queues, which a short sample misses.
+size_t sample_size(const Queue& queue, double percentile = 50) {
+  constexpr int kMost = 20'000, kLeast = 2'000, kBatches = 20;
+  const int steps = percentile > 90 ? 2'000'000 : 100'000;
+  const int affordable = steps / (queue.prompt / queue.max_rows + 1);
   return std::max(std::clamp(affordable, kLeast, kMost), kBatches * queue.parallel);
 }
 
@@ -100,7 +102,7 @@ std::vector<Served> serve(const Queue& queue, std::span<const double> arrivals) 
 }
 
 Latency latency_at(const Queue& queue, double rate, double percentile) {
-  std::vector<double> arrivals(sample_size(queue));
+  std::vector<double> arrivals(sample_size(queue, percentile));
   std::mt19937_64 random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): an answer has to repeat
   double time = 0;
   for (double& arrival : arrivals) arrival = time -= std::log1p(-0x1p-53 * static_cast<double>(random() >> 11));
