@@ -234,6 +234,7 @@ void add_shaped_cases(std::vector<Case>& cases, Size size) {
   };
   add({"top-n-sigma", {3}, Logits::kOffset, Mask::kHalf}, {.top_n_sigma = 1.5F}, 5, 1003);
   add({"typical", {2}}, {.typical_p = 0.4F}, 5, 1003);
+  add({"typical-unlisted", {2}}, {.typical_p = 0.4F}, 3, 4404);
   add({"typical-ties", {2, 200}, Logits::kTied}, {.typical_p = 0.6F}, 3, 1003);
   add({"typical-greedy", {}, Logits::kTied}, {.typical_p = 0.1F}, 3, 1003);
   add({"xtc", {1, 0, 1, 0.02F}}, {.xtc_threshold = 0.02F}, 5, 1003);
@@ -250,6 +251,7 @@ void add_shaped_cases(std::vector<Case>& cases, Size size) {
                                                               {{"flat-all", {0.8F, 3000, 0.9F, 0.05F}}, kAll},
                                                               {{"flat-mirostat-1", {1}}, mirostat(1, 13)}};
   for (const auto& [spec, more] : flat) add(spec, more, 1, 17'001, check_flat);
+  add({"flat-typical-xtc", kNoTopK}, {.typical_p = 0.9F, .xtc_threshold = 0.4F}, 1, 17'004, check_flat);
   if (size != Size::kLarge) return;
   for (const int outputs : {1, 7, 70}) {
     const int vocabulary = outputs == 70 ? 32'003 : 152'064;
