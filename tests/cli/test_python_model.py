@@ -89,8 +89,8 @@ def test_sampling_is_the_servers(letters, babbler):
 
 
 def test_a_numpy_integer_may_name_a_biased_token(letters):
-    least = letters.logits("a", last=1).argmin()
-    assert letters.complete("a", max_tokens=1, temperature=0, logit_bias={least: 100}).tokens == [least]
+    second = letters.logits("a", last=1)[0].argsort()[-2]
+    assert letters.complete("a", max_tokens=1, temperature=0, logit_bias={second: 100}).tokens == [second]
 
 
 def test_a_list_shares_the_engines_steps_and_keeps_its_order(letters):

@@ -127,14 +127,15 @@ else:
 
 def test_a_stream_that_failed_does_not_hold_up_the_next_load(package, babbler_model):
     setup = """
-model = ridge.Model(sys.argv[1], device="virtual:t4", context=64, parallel=1, draft="none")
+model = ridge.Model(sys.argv[1], device="virtual:t4", context=512, parallel=1, draft="none")
 streams = []
 def attempt():
-    streams.append(model.complete("a", max_tokens=1, stream=True))
+    streams.append(model.complete("a" * 400, max_tokens=1, stream=True))
     try: streams[-1].reply()
     except ridge.Error: print("failed")
 """
-    with python(babbler_model, setup=setup, work="attempt(); attempt()", env={"RIDGE_VGPU": "budget=1"}) as process:
+    enough_to_load = {"RIDGE_VGPU": "budget=10000"}
+    with python(babbler_model, setup=setup, work="attempt(); attempt()", env=enough_to_load) as process:
         assert [line_of(process), line_of(process)] == ["failed", "failed"]
 
 
