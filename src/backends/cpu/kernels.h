@@ -31,9 +31,8 @@ inline constexpr int kMatrixUnitTokens = 16;
 
 // sums[token][row] += activations[token] . weights[row], for one chunk of one panel.
 struct UnpackedProduct {
-  const void* weights;  // the UnpackedGroups of kernels/int8_groups.h
+  const void* weights;  // the UnpackedGroups of kernels/int8_groups.h, of 32 values each
   int groups;
-  int group_values;
   const Int8Group* activations;
   int tokens;  // a multiple of kMatrixUnitTokens
   float* sums;

@@ -1,8 +1,8 @@
 // Adds AMX to the AVX-512 kernels. A tile of sums is up to 16 tokens by one vector of rows, and a panel's codes or
 // pairs already lie as the tiles of weights want them.
 //
-// Registers 0 and 1 hold sums, 4 activations, and 6 and 7 the two vectors of weights. GCC's intrinsics take these as
-// literals, and do not tell the compiler what memory they read, hence each escape().
+// Registers 0 to 3 hold sums, 4 and 5 activations, and 6 and 7 the two vectors of weights. GCC's intrinsics take these
+// as literals, and do not tell the compiler what memory they read, hence each escape().
 #include "backends/cpu/kernels/bf16_pairs.h"
 #include "backends/cpu/kernels/int8_groups.h"
 
@@ -29,52 +29,76 @@ void configure(int tokens, int depth) {
   escape(&shapes);
 }
 
-RIDGE_INLINE void load_operands(const void* x, int x_stride, const void* weights) {
-  _tile_loadd(4, x, x_stride);
+RIDGE_INLINE void load_weights(const void* weights) {
   _tile_loadd(6, weights, kPanelBytes);
   _tile_loadd(7, static_cast<const std::byte*>(weights) + kRowBytes, kPanelBytes);
 }
 
-using Dots = PanelDots[kMatrixUnitTokens];
+using Weights = UnpackedGroup<Dot, Int8Group::kValues>;
+using Dots = PanelDots[kInt8TileTokens];
+constexpr int kRegisterTiles = kMatrixUnitTokens / kInt8TileTokens;
 
-RIDGE_INLINE void start_dots() {
-  _tile_zero(0);
-  _tile_zero(1);
-  _tile_dpbsud(0, 4, 6);
-  _tile_dpbsud(1, 4, 7);
+// Even and odd groups have their own registers, and a group is stored while the next is multiplied.
+RIDGE_INLINE void dot_groups(const Weights* weights, int groups, const Int8Group* x, Dots (*dots)[kRegisterTiles]) {
+  for (int even = 0; even <= groups; even += 2) {
+    if (even < groups) {
+      _tile_loadd(4, x[even].codes, kTokenBytes);
+      load_weights(weights[even].tile.steps);
+      _tile_zero(0);
+      _tile_zero(1);
+      _tile_dpbsud(0, 4, 6);
+      _tile_dpbsud(1, 4, 7);
+    }
+    if (even > 0) {
+      _tile_stored(2, &dots[even - 1][0][0][0], kPanelBytes);
+      _tile_stored(3, &dots[even - 1][0][0][1], kPanelBytes);
+    }
+    if (even + 1 < groups) {
+      _tile_loadd(5, x[even + 1].codes, kTokenBytes);
+      load_weights(weights[even + 1].tile.steps);
+      _tile_zero(2);
+      _tile_zero(3);
+      _tile_dpbsud(2, 5, 6);
+      _tile_dpbsud(3, 5, 7);
+    }
+    if (even < groups) {
+      _tile_stored(0, &dots[even][0][0][0], kPanelBytes);
+      _tile_stored(1, &dots[even][0][0][1], kPanelBytes);
+    }
+  }
 }
 
-RIDGE_INLINE void store_dots(Dots& dots) {
-  _tile_stored(0, &dots[0][0], kPanelBytes);
-  _tile_stored(1, &dots[0][1], kPanelBytes);
+RIDGE_INLINE void scale_groups(const Weights* weights, int groups, const Int8Group* x, const Dots* dots,
+                               PanelSums* totals) {
+  constexpr int kShare = kInt8TileTokens * sizeof(Int8Group);
+  const auto* later_tile = reinterpret_cast<const std::byte*>(x + kMatrixUnitTokens * kChunkGroups);
+  PanelSums sums[kInt8TileTokens];
+  RIDGE_UNROLL
+  for (int i = 0; i < kInt8TileTokens * kPanelVectors; ++i) sums[i / 2][i % 2] = totals[i / 2][i % 2];
+  for (int group = 0; group < groups; ++group) {
+    prefetch<kShare>(later_tile + group * kShare);
+    GroupInput<Int8Group::kValues>(x, group).add<Dot::kCentre>(dots[group * kRegisterTiles], weights[group].affines,
+                                                               sums);
+  }
+  RIDGE_UNROLL
+  for (int i = 0; i < kInt8TileTokens * kPanelVectors; ++i) totals[i / 2][i % 2] = sums[i / 2][i % 2];
 }
 
-// Each group has its own scales, so its dot products go through memory to the vector units. Those scale one group
-// while the tiles multiply the next, and they bound the speed.
-template <int kGroup>
-void multiply_groups(const UnpackedProduct& product) {
-  const auto* weights = static_cast<const UnpackedGroup<Dot, kGroup>*>(product.weights);
-  configure(kMatrixUnitTokens, kGroup);
-  Dots dots[2];
+// Each group has its own scales, so its dot products go through memory to the vector units, which bound the speed.
+// They run at half their rate while a tile is at work, so the two take turns, a chunk at a time.
+void multiply_unpacked(const UnpackedProduct& product) {
+  const auto* weights = static_cast<const Weights*>(product.weights);
+  configure(kMatrixUnitTokens, Int8Group::kValues);
+  Dots dots[kChunkGroups][kRegisterTiles];
   for (int first = 0; first < product.tokens; first += kMatrixUnitTokens) {
     const Int8Group* x = product.activations + first * kChunkGroups;
     PanelSums* sums = reinterpret_cast<PanelSums*>(product.sums) + first;
-    for (int group = 0; group <= product.groups; ++group) {
-      if (group < product.groups) {
-        load_operands(GroupInput<kGroup>(x, group).codes(), kTokenBytes, weights[group].tile.steps);
-        start_dots();
-      }
-      if (const int done = group - 1; done >= 0) {
-        GroupInput<kGroup>(x, done).template add<Dot::kCentre>(dots[done & 1], weights[done].affines, sums);
-      }
-      if (group < product.groups) store_dots(dots[group & 1]);
+    dot_groups(weights, product.groups, x, dots);
+    for (int tile = 0; tile < kRegisterTiles; ++tile, x += kInt8TileTokens * kChunkGroups, sums += kInt8TileTokens) {
+      scale_groups(weights, product.groups, x, &dots[0][tile], sums);
     }
   }
   _tile_release();
-}
-
-void multiply_unpacked(const UnpackedProduct& product) {
-  (product.group_values == 16 ? multiply_groups<16> : multiply_groups<32>)(product);
 }
 
 // A tile sums in its own order, so even one token uses the tiles, and gets the bits that it would in a batch.
@@ -91,8 +115,8 @@ void multiply_bf16(const PanelProduct& product) {
       _tile_loadd(1, own + kLanes, kPanelBytes);
       for (int pair = 0; pair < pairs; pair += kPairsAtOnce) {
         if (first == 0) prefetch<kPairsAtOnce * kPairBytes, 2>(weights + (pairs + pair) * kPairBytes);
-        load_operands(x + first * kBf16TokenBytes + pair * sizeof(uint32_t), kBf16TokenBytes,
-                      weights + pair * kPairBytes);
+        _tile_loadd(4, x + first * kBf16TokenBytes + pair * sizeof(uint32_t), kBf16TokenBytes);
+        load_weights(weights + pair * kPairBytes);
         _tile_dpbf16ps(0, 4, 6);
         _tile_dpbf16ps(1, 4, 7);
       }
@@ -107,13 +131,13 @@ void multiply_bf16(const PanelProduct& product) {
 double spin_int8() {
   constexpr int kRounds = 1 << 8;
   constexpr int kTokens = 4 * kMatrixUnitTokens;
-  const UnpackedGroup<Dot, Int8Group::kValues> weights[kChunkGroups] = {};
+  const Weights weights[kChunkGroups] = {};
   const Int8Group x[kTokens * kChunkGroups] = {};
   alignas(kCacheLine) float sums[kTokens * kPanelRows] = {};
   for (int round = 0; round < kRounds; ++round) {
     escape(weights);
     escape(x);
-    multiply_unpacked({weights, kChunkGroups, Int8Group::kValues, x, kTokens, sums});
+    multiply_unpacked({weights, kChunkGroups, x, kTokens, sums});
     escape(sums);
   }
   return 2.0 * kRounds * kChunkColumns * kTokens * kPanelRows;

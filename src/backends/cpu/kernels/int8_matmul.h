@@ -158,7 +158,9 @@ RIDGE_INLINE void unpack_group(const PackedGroup<Type>& packed, UnpackedOf<Type>
 template <class Type>
 void multiply_many_tokens(const PanelProduct& product) {
   UnpackedOf<Type> unpacked[kChunkColumns / Type::kGroup];
-  const int tiled = product.matrix_unit == nullptr ? 0 : product.tokens / kMatrixUnitTokens * kMatrixUnitTokens;
+  // Groups of 16 have twice the scales, and the matrix unit loses to the vectors on them.
+  const bool suits_unit = Type::kGroup == Int8Group::kValues && product.matrix_unit != nullptr;
+  const int tiled = suits_unit ? product.tokens / kMatrixUnitTokens * kMatrixUnitTokens : 0;
   const int others = product.tokens - tiled;
   const int passes = 1 + (others + kInt8TileTokens - 1) / kInt8TileTokens;
   Paced next_weights{Streams(product, kChunkBytes<Type> + kStreamLeadBytes),
@@ -170,7 +172,7 @@ void multiply_many_tokens(const PanelProduct& product) {
           next_weights.request();
           unpack_group(packed, unpacked[group]);
         });
-        if (tiled > 0) product.matrix_unit({unpacked, groups, Type::kGroup, x, tiled, reinterpret_cast<float*>(sums)});
+        if (tiled > 0) product.matrix_unit({unpacked, groups, x, tiled, reinterpret_cast<float*>(sums)});
         multiply_unpacked(unpacked, groups, x + tiled * kChunkGroups, others, sums + tiled, next_weights);
       });
 }
