@@ -54,21 +54,20 @@ test: test-build
 	ctest --test-dir build --output-on-failure --no-tests=error -j $(JOBS)
 	.venv/bin/pytest
 
-# Sanitizers see nothing inside a CUDA kernel, so this build spares nvcc, and makes only the test programs.
+# Sanitizers see nothing inside a CUDA kernel, so this build spares nvcc, and makes only the test programs and the
+# fuzzers. A folder that another compiler configured would lose its options without --fresh.
 sanitize-build:
-	@tools/setup.sh test
-	cmake --preset sanitize --log-level=WARNING -DRIDGE_CUDA=OFF $(CMAKE_FLAGS) >/dev/null
-	ninja -C build-sanitize -j $(JOBS) $$(ninja -C build-sanitize -t targets all | sed -n 's/^\([a-z0-9_]*_test\): .*/\1/p')
+	@tools/setup.sh sanitize
+	cmake --fresh --preset sanitize --log-level=WARNING -DRIDGE_CUDA=OFF $(CMAKE_FLAGS) >/dev/null
+	ninja -C build-sanitize -j $(JOBS) ridge_fuzz \
+	  $$(ninja -C build-sanitize -t targets all | sed -n 's/^\([a-z0-9_]*_test\): .*/\1/p')
 
 sanitize: sanitize-build
 	ctest --test-dir build-sanitize --output-on-failure --no-tests=error -E '_symbols$$' -j $(JOBS)
 
 # A second or two for each parser, from a fixed seed. SECONDS=600 gives each that long, and keeps what it finds.
-fuzz:
-	@tools/setup.sh sanitize
-	cmake --preset fuzz --log-level=WARNING -DRIDGE_CUDA=OFF $(CMAKE_FLAGS) >/dev/null
-	ninja -C build-fuzz -j $(JOBS) ridge_fuzz
-	python3 tests/fuzz/run.py --jobs $(JOBS) $(if $(SECONDS),--seconds $(SECONDS) --seed 0 --corpus build-fuzz/corpus) $(TARGETS)
+fuzz: sanitize-build
+	python3 tests/fuzz/run.py --jobs $(JOBS) $(if $(SECONDS),--seconds $(SECONDS) --seed 0 --corpus build-sanitize/corpus) $(TARGETS)
 
 # A race makes the server exit with status 66, which fails the test.
 tsan:
@@ -93,4 +92,4 @@ format:
 	@tools/lint/run.sh fix
 
 clean:
-	rm -rf build build-sanitize build-fuzz build-tsan build-arm dist
+	rm -rf build build-sanitize build-tsan build-arm dist

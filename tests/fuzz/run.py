@@ -79,7 +79,7 @@ def fuzz(target: Target, options: argparse.Namespace) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("targets", nargs="*", help="all by default")
-    parser.add_argument("--executable", type=Path, default=ROOT / "build-fuzz/tests/ridge_fuzz")
+    parser.add_argument("--executable", type=Path, default=ROOT / "build-sanitize/tests/ridge_fuzz")
     parser.add_argument("--seconds", type=int, help="for each target; by default a fixed, small number of inputs")
     parser.add_argument("--seed", type=int, default=1, help="0 takes a random one")
     parser.add_argument("--corpus", type=Path, help="a folder that keeps the inputs found, for later runs")
