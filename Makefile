@@ -83,7 +83,7 @@ arm:
 	ninja -C build-arm -j $(JOBS) check_set
 	ctest --test-dir build-arm --output-on-failure --no-tests=error -j $(JOBS)
 
-lint: dev
+lint: test-build
 	@tools/setup.sh lint
 	@tools/lint/run.sh
 

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs every linter, even after one has failed. With `fix`, rewrites the sources instead. clang-tidy needs `make dev`.
+# Runs every linter, even after one has failed. With `fix`, rewrites the sources instead. clang-tidy needs `make test-build`.
 # Usage: tools/lint/run.sh [fix | format|layers|ruff|mypy|tidy ...]
 set -uo pipefail
 cd "$(dirname "$0")/../.." || exit
