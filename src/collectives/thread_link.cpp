@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -21,6 +22,8 @@ struct Mailboxes {
   int size;
   std::mutex mutex;
   std::condition_variable changed;
+  // What a rank watches as it spins. If it took the mutex to look, its partner would find that held, and sleep.
+  std::atomic<uint64_t> changes = 0;
   std::vector<std::deque<std::vector<std::byte>>> queues;  // [from][to]
   std::string failure;
 };
@@ -75,13 +78,15 @@ class ThreadLink final : public Link {
         shared_->changed.wait(lock);
         continue;
       }
+      const uint64_t seen = shared_->changes;
       lock.unlock();
-      std::this_thread::yield();
+      while (shared_->changes == seen && std::chrono::steady_clock::now() <= sleeps_at) std::this_thread::yield();
       lock.lock();
     }
     if (!shared_->failure.empty()) throw DeviceError("{}", shared_->failure);
     change();
     lock.unlock();
+    ++shared_->changes;
     shared_->changed.notify_all();
   }
 
