@@ -40,6 +40,17 @@ class Link {
   void check() const;
   void send(int to, std::span<const std::byte> bytes) { transfer({{{to, bytes}}}, {}); }
   void receive(int from, std::span<std::byte> bytes) { transfer({}, {{{from, bytes}}}); }
+
+  // Memory for the transfers to bring into the cache as they wait, in place of any named before. It may be freed
+  // meanwhile. The rank that comes first to an exchange so gets a head start on the next.
+  void read_ahead(std::span<const std::byte> bytes) { ahead_ = bytes; }
+
+ protected:
+  // Fetches a little of that, or returns false if none is left.
+  bool fetch_ahead();
+
+ private:
+  std::span<const std::byte> ahead_;
 };
 
 // The ends of a link among the threads of this process.

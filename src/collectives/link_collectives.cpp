@@ -42,6 +42,8 @@ class LinkCollectives final : public backends::Collectives {
     link_->receive(from, std::as_writable_bytes(std::span(values, count)));
   }
 
+  void read_ahead(std::span<const std::byte> bytes) override { link_->read_ahead(bytes); }
+
  private:
   template <class Sent, class Received>
   void with_others(const Sent& sent_to, const Received& received_from) {

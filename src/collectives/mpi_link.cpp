@@ -80,7 +80,7 @@ class MpiLink final : public Link {
       const Clock::time_point now = Clock::now();
       keep_watch(now);  // the watcher may seldom find the mutex free
       lock.unlock();
-      pause_after(now - start, bytes);
+      if (!fetch_ahead()) pause_after(now - start, bytes);
       lock.lock();
     }
     if (!failure_.empty()) throw DeviceError("{}", failure_);

@@ -80,7 +80,9 @@ class ThreadLink final : public Link {
       }
       const uint64_t seen = shared_->changes;
       lock.unlock();
-      while (shared_->changes == seen && std::chrono::steady_clock::now() <= sleeps_at) std::this_thread::yield();
+      while (shared_->changes == seen && std::chrono::steady_clock::now() <= sleeps_at) {
+        if (!fetch_ahead()) std::this_thread::yield();
+      }
       lock.lock();
     }
     if (!shared_->failure.empty()) throw DeviceError("{}", shared_->failure);

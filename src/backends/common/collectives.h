@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "graph/graph.h"
 
@@ -22,6 +24,9 @@ class Collectives {
   virtual void sum(const float* term, float* total, int64_t count) = 0;
   virtual void send(const float* values, int64_t count, int to) = 0;
   virtual void receive(float* values, int64_t count, int from) = 0;
+
+  // A hint of the host memory that this rank reads after the next call, whose wait may then bring it into the cache.
+  virtual void read_ahead(std::span<const std::byte> /*bytes*/) {}
 };
 
 // Throws InputError unless `collectives` can run the node, which is an Exchange.

@@ -225,9 +225,24 @@ class CpuProgram final : public Program, public TimedProgram, public CopyingProg
     };
   }
 
+  // The start of the matrix that a step reads next, as far as a core's own cache holds it. Empty if a router decides.
+  std::span<const std::byte> panels_after(const Node& node) const {
+    constexpr int64_t kMostBytes = 512 << 10;
+    for (const Node& next : std::span(graph_.nodes).subspan(&node - graph_.nodes.data() + 1)) {
+      if (std::holds_alternative<graph::Experts>(next.operation)) break;
+      const auto* linear = std::get_if<graph::Linear>(&next.operation);
+      if (linear == nullptr) continue;
+      const Matrix& matrix = weights_->matrix(linear->parts[0].matrix);
+      if (matrix.panels == nullptr) break;
+      return {matrix.panels, static_cast<size_t>(std::min(matrix.layout.bytes(), kMostBytes))};
+    }
+    return {};
+  }
+
   Runner bind(const graph::Exchange& exchange, const Node& node) {
     check_exchange(node, collectives_);
-    return [this, &node, &exchange] {
+    return [this, &node, &exchange, ahead = panels_after(node)] {
+      collectives_->read_ahead(ahead);
       const bool sends = !node.inputs.empty();
       run_exchange(exchange, *collectives_, sends ? input(node, 0) : nullptr, node.outputs.empty() ? nullptr : output(node),
                    std::ssize(frame_.whole(sends ? node.inputs[0] : node.outputs[0])));
