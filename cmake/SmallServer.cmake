@@ -4,7 +4,7 @@ set_target_properties(ridge_backends PROPERTIES
   SOURCES ${PROJECT_SOURCE_DIR}/tests/support/cpu_only.cpp LINK_LIBRARIES ridge_cpu INTERFACE_LINK_LIBRARIES ridge_cpu)
 
 set(sources main arguments terminal draft_arguments engine_arguments model_argument sampler_arguments hub_terminal
-            quantities launched commands/serve)
+            quantities launched http_arguments server_log commands/serve)
 list(TRANSFORM sources REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/cli/\\0.cpp")
 file(CONFIGURE OUTPUT small_server_commands/command_list.inc CONTENT "RIDGE_COMMAND(serve)\n")
 find_package(CLI11 REQUIRED)

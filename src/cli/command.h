@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/progress.h"
@@ -70,6 +71,9 @@ class Command {
 bool interrupt_requested();
 // Forgets a Ctrl-C, as a chat does when it has ended one reply. SIGTERM stays.
 void clear_interrupt();
+
+// Writes to standard output at once. Throws IoError if that fails, as it does when a pipe has closed.
+void write_output(std::string_view text);
 
 // Draws a bar on standard error if that is a terminal, and throws Interrupted after Ctrl-C.
 Progress terminal_progress();

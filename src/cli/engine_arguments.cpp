@@ -1,13 +1,11 @@
 #include "cli/engine_arguments.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
 
-#include "backends/common/validate.h"
 #include "base/error.h"
 #include "cli/dispatch.h"
 #include "cli/launched.h"
+#include "cli/letter_case.h"
 #include "cli/model_argument.h"
 #include "cli/quantities.h"
 #include "engine/split/ranks.h"
@@ -93,40 +91,10 @@ engine::LoadOptions EngineArguments::own_options() const {
   return options;
 }
 
-void SamplingArguments::declare(Arguments& arguments) {
-  arguments.option("--temp,--temperature", temperature_, "0 takes the likeliest token (default: the model's, or 0.8)");
-  arguments.option("--top-k", top_k_, "Keep this many tokens; 0 keeps all (default: the model's, or 40)");
-  arguments.option("--top-p", top_p_, "Keep this much probability (default: the model's, or 0.95)");
-  arguments.option("--min-p", min_p_, "Keep tokens this likely beside the best (default: the model's, or 0.05)");
-}
-
-backends::Sampling SamplingArguments::resolve(const format::ModelFile& file) const {
-  const backends::Sampling defaults = engine::default_sampling(file);
-  const backends::Sampling sampling{temperature_.value_or(defaults.temperature), top_k_.value_or(defaults.top_k),
-                                    top_p_.value_or(defaults.top_p), min_p_.value_or(defaults.min_p)};
-  try {
-    backends::check_sampling(sampling);
-  } catch (const InputError& error) {
-    throw UsageError("{}", error.what());
-  }
-  return sampling;
-}
-
-std::string lower_case(std::string text) {
-  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
-  return text;
-}
-
 void print_placement(engine::Runtime& runtime) {
   clear_progress();
   for (const std::string& note : runtime.notes()) fmt::print(stderr, "note: {}\n", note);
   fmt::print(stderr, "{}, context {}\n", runtime.description(), runtime.engine().context());
-}
-
-void write_output(std::string_view text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return;
-  if (interrupt_requested()) throw Interrupted();
-  throw IoError("cannot write the output: {}", std::strerror(errno));
 }
 
 }  // namespace ridge::cli

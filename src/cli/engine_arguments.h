@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -34,20 +33,6 @@ class EngineArguments {
   std::weak_ptr<engine::Ranks> ranks_;
 };
 
-// --temp, --top-k, --top-p and --min-p.
-class SamplingArguments {
- public:
-  void declare(Arguments& arguments);
-  // The model's defaults fill in for absent flags. Throws UsageError for a value out of range.
-  backends::Sampling resolve(const format::ModelFile& file) const;
-
- private:
-  std::optional<float> temperature_;
-  std::optional<int> top_k_;
-  std::optional<float> top_p_;
-  std::optional<float> min_p_;
-};
-
 // Throws UsageError for an unknown one.
 graph::CacheType parse_cache_type(const std::string& name);
 
@@ -56,12 +41,7 @@ engine::Split parse_split(const std::string& name);
 
 void declare_instruction_set(Arguments& arguments, std::string& name);
 
-std::string lower_case(std::string text);
-
 // Tells standard error where the model runs and with what context.
 void print_placement(engine::Runtime& runtime);
-
-// Writes to standard output at once. Throws IoError if that fails, as it does when a pipe has closed.
-void write_output(std::string_view text);
 
 }  // namespace ridge::cli

@@ -8,6 +8,7 @@
 
 #include "base/duration.h"
 #include "base/error.h"
+#include "cli/letter_case.h"
 
 namespace ridge::cli {
 namespace {
@@ -22,16 +23,9 @@ struct Quantity {
 
 using Unit = std::pair<std::string_view, double>;
 
-std::string plain_text(std::string_view text) {
-  std::string plain;
-  for (const char c : text) {
-    if (c != ' ') plain += c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  }
-  return plain;
-}
-
 Quantity split_quantity(std::string_view text) {
-  const std::string plain = plain_text(text);
+  std::string plain = lower_case(std::string(text));
+  std::erase(plain, ' ');
   Quantity quantity;
   quantity.unit = std::from_chars(plain.data(), plain.data() + plain.size(), quantity.number).ptr;
   return quantity;

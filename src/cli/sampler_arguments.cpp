@@ -3,7 +3,9 @@
 #include <charconv>
 #include <cmath>
 
+#include "backends/common/validate.h"
 #include "base/error.h"
+#include "engine/runtime.h"
 
 namespace ridge::cli {
 namespace {
@@ -35,6 +37,25 @@ std::string unescaped(std::string_view text) {
 }
 
 }  // namespace
+
+void SamplingArguments::declare(Arguments& arguments) {
+  arguments.option("--temp,--temperature", temperature_, "0 takes the likeliest token (default: the model's, or 0.8)");
+  arguments.option("--top-k", top_k_, "Keep this many tokens; 0 keeps all (default: the model's, or 40)");
+  arguments.option("--top-p", top_p_, "Keep this much probability (default: the model's, or 0.95)");
+  arguments.option("--min-p", min_p_, "Keep tokens this likely beside the best (default: the model's, or 0.05)");
+}
+
+backends::Sampling SamplingArguments::resolve(const format::ModelFile& file) const {
+  const backends::Sampling defaults = engine::default_sampling(file);
+  const backends::Sampling sampling{temperature_.value_or(defaults.temperature), top_k_.value_or(defaults.top_k),
+                                    top_p_.value_or(defaults.top_p), min_p_.value_or(defaults.min_p)};
+  try {
+    backends::check_sampling(sampling);
+  } catch (const InputError& error) {
+    throw UsageError("{}", error.what());
+  }
+  return sampling;
+}
 
 void SamplerArguments::declare(Arguments& arguments) {
   engine::SamplerSettings& to = settings_;

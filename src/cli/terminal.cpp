@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <chrono>
 #include <csignal>
 #include <cstdio>
+#include <cstring>
 
 #include "base/error.h"
 #include "cli/dispatch.h"
@@ -54,6 +56,12 @@ bool interrupt_requested() { return pending_signal != 0; }
 void clear_interrupt() {
   int ctrl_c = SIGINT;
   pending_signal.compare_exchange_strong(ctrl_c, 0);
+}
+
+void write_output(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return;
+  if (interrupt_requested()) throw Interrupted();
+  throw IoError("cannot write the output: {}", std::strerror(errno));
 }
 
 void clear_progress() {

@@ -8,6 +8,7 @@
 #include "cli/dispatch.h"
 #include "cli/draft_arguments.h"
 #include "cli/engine_arguments.h"
+#include "cli/letter_case.h"
 #include "cli/model_argument.h"
 #include "cli/quantities.h"
 #include "cli/sampler_arguments.h"

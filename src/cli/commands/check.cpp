@@ -11,6 +11,7 @@
 #include "backends/reference/reference_backend.h"
 #include "base/error.h"
 #include "cli/engine_arguments.h"
+#include "cli/letter_case.h"
 
 namespace ridge::cli {
 namespace {
@@ -18,8 +19,7 @@ namespace {
 namespace check = backends::check;
 
 bool contains_in_any_case(const std::string& text, const std::string& part) {
-  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
-  return part.empty() || !std::ranges::search(text, part, {}, lower, lower).empty();
+  return lower_case(text).find(lower_case(part)) != std::string::npos;
 }
 
 class CheckCommand final : public Command {

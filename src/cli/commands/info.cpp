@@ -5,6 +5,7 @@
 #include "backends/cpu/kernels.h"
 #include "base/error.h"
 #include "cli/engine_arguments.h"
+#include "cli/letter_case.h"
 #include "cli/model_argument.h"
 #include "format/diagnosis.h"
 #include "format/outline.h"

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "cli/dispatch.h"
 #include "cli/engine_arguments.h"
+#include "cli/letter_case.h"
 #include "cli/model_argument.h"
 #include "cli/quantities.h"
 #include "cli/report_file.h"

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "cli/dispatch.h"
 #include "cli/engine_arguments.h"
+#include "cli/letter_case.h"
 #include "cli/report_file.h"
 #include "perf/probe/findings.h"
 

@@ -1,12 +1,5 @@
-#include <poll.h>
-#include <unistd.h>
-
-#include <algorithm>
-#include <array>
-#include <cstdlib>
-#include <ctime>
+#include <cstdio>
 #include <limits>
-#include <sstream>
 #include <thread>
 
 #include "base/text_file.h"
@@ -14,9 +7,12 @@
 #include "cli/dispatch.h"
 #include "cli/draft_arguments.h"
 #include "cli/engine_arguments.h"
+#include "cli/http_arguments.h"
+#include "cli/letter_case.h"
 #include "cli/model_argument.h"
 #include "cli/quantities.h"
 #include "cli/sampler_arguments.h"
+#include "cli/server_log.h"
 #include "engine/split/ranks.h"
 #include "hub/hub.h"
 #include "server/server.h"
@@ -26,40 +22,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int kMaxPort = 65535;
-constexpr int kMaxConnections = 1 << 16;
 constexpr int kMaxQueue = 1 << 20;
 constexpr int kMaxModels = 1024;
-constexpr int64_t kMaxKeyFileBytes = 1 << 20;
-
-// Drops the line if standard error is a pipe that nobody empties, since waiting for it would stop every request.
-void log_line(std::string_view text) {
-  static constexpr size_t kLongest = 2000;  // within what a pipe takes whole
-  const std::time_t now = std::time(nullptr);
-  std::tm parts{};
-  std::array<char, 32> time{};
-  std::strftime(time.data(), time.size(), "%FT%TZ ", gmtime_r(&now, &parts));
-  std::string line = time.data() + std::string(text.substr(0, kLongest));
-  std::ranges::replace_if(line, [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
-  line += '\n';
-  flockfile(stderr);
-  if (pollfd writable = {.fd = STDERR_FILENO, .events = POLLOUT}; poll(&writable, 1, 0) > 0) {
-    std::fputs(line.c_str(), stderr);
-  }
-  funlockfile(stderr);
-}
-
-// One for each line or each item between commas. Blank ones, and lines that start with #, are left out.
-std::vector<std::string> split_keys(const std::string& text, char separator) {
-  std::vector<std::string> keys;
-  std::istringstream items(text);
-  for (std::string item; std::getline(items, item, separator);) {
-    const size_t start = item.find_first_not_of(" \t");
-    if (start == std::string::npos || (separator == '\n' && item[start] == '#')) continue;
-    keys.push_back(item.substr(start, item.find_last_not_of(" \t") + 1 - start));
-  }
-  return keys;
-}
 
 // The name that `ridge list` shows, or else the file's.
 std::string name_for(const std::filesystem::path& path, const hub::Settings& hub) {
@@ -78,8 +42,7 @@ class ServeCommand final : public Command {
     model_.declare(arguments);
     model_.declare_adapters(arguments);
     model_.declare_pooling(arguments);
-    arguments.option("--host", server_.host, "The address to listen on; 0.0.0.0 or :: is all (default: localhost)");
-    arguments.option("--port", server_.port, "0 takes a free one (default: 8080)");
+    http_.declare_address(arguments);
     arguments.option("-a,--alias", alias_, "The model's name in replies and lists");
     arguments.option("--parallel", parallel_, "Replies in one batch; more wait (default: what suits the device)");
     arguments.option("--max-queue", service_.max_queued, "Replies that may wait; more are refused (default: 512)");
@@ -93,7 +56,11 @@ class ServeCommand final : public Command {
     arguments.flag("--no-prefix-cache", no_prefix_cache_, "Compute every prompt from its start");
     arguments.option("--keep-alive", keep_alive_, "Without MODEL: unload after this idle time, or never (default: 5m)");
     arguments.option("--max-models", max_models_, "Without MODEL: models loaded at once (default: 3)");
-    declare_access(arguments);
+    http_.declare_access(arguments);
+    arguments.option("--drain", drain_, "How long requests may go on after SIGTERM or Ctrl-C (default: 30s)");
+    arguments.option("--drain-notice", drain_notice_,
+                     "Before that, fail /health and still take requests for this long (default: 0s)");
+    arguments.flag("-q,--quiet", quiet_, "Log no requests");
     sampling_.declare(arguments);
     samplers_.declare(arguments);
     draft_.declare(arguments);
@@ -112,7 +79,8 @@ class ServeCommand final : public Command {
   int lead() {
     const std::chrono::milliseconds drain = parse_duration("--drain", drain_);
     const std::chrono::milliseconds notice = parse_duration("--drain-notice", drain_notice_);
-    const server::ServerOptions options = server_options();
+    server::ServerOptions options = http_.options();
+    if (!quiet_) options.access_log = log_line;
     server::ModelsOptions models = models_options();
     allow_more_descriptors();
     server::Server server(options);
@@ -136,53 +104,6 @@ class ServeCommand final : public Command {
     log_line(fmt::format("stopping; requests have {} s to finish, and a second signal ends them now", drain / 1.0s));
     server.stop(drain);
     return 0;
-  }
-
-  void declare_access(Arguments& arguments) {
-    arguments.repeated("--api-key", server_.access.keys, "Require this key; repeatable, and also RIDGE_API_KEY=A,B");
-    arguments.repeated("--api-key-file", key_files_, "A file of such keys, one on each line");
-    arguments.list("--allow-host", server_.access.hosts, "Other names to answer to, such as gpu.lan or *.lan");
-    arguments.list("--allow-origin", server_.access.origins, "Other web pages to admit, such as http://localhost:3000");
-    arguments.option("--max-body", max_body_, "The largest request (default: 32MiB)");
-    arguments.option("--max-connections", server_.limits.connections, "Connections at once (default: 1024)");
-    arguments.option("--client-timeout", client_timeout_, "How long a client may stall a transfer (default: 30s)");
-    arguments.option("--heartbeat", heartbeat_, "The longest silence in a reply (default: 10s)");
-    arguments.option("--drain", drain_, "How long requests may go on after SIGTERM or Ctrl-C (default: 30s)");
-    arguments.option("--drain-notice", drain_notice_,
-                     "Before that, fail /health and still take requests for this long (default: 0s)");
-    arguments.flag("-q,--quiet", quiet_, "Log no requests");
-  }
-
-  // A source of keys that holds none is an error, because the server would otherwise be open by mistake.
-  std::vector<std::string> keys() const {
-    std::vector<std::string> keys = server_.access.keys;
-    for (const std::string& file : key_files_) {
-      const std::vector<std::string> more = split_keys(read_text_file(file, kMaxKeyFileBytes), '\n');
-      if (more.empty()) throw InputError("{} holds no API key", file);
-      keys.insert(keys.end(), more.begin(), more.end());
-    }
-    if (const char* variable = std::getenv("RIDGE_API_KEY")) {
-      const std::vector<std::string> more = split_keys(variable, ',');
-      if (more.empty()) throw UsageError("RIDGE_API_KEY holds no key; unset it to serve without one");
-      keys.insert(keys.end(), more.begin(), more.end());
-    }
-    return keys;
-  }
-
-  server::ServerOptions server_options() const {
-    server::ServerOptions options = server_;
-    if (options.host.empty()) throw UsageError("--host is empty");
-    in_range("--port", options.port, 0, kMaxPort);
-    in_range("--max-connections", options.limits.connections, 1, kMaxConnections);
-    options.access.keys = keys();
-    if (max_body_) options.limits.body_bytes = parse_size("--max-body", *max_body_);
-    if (client_timeout_) options.limits.patience = parse_duration("--client-timeout", *client_timeout_);
-    if (heartbeat_) options.limits.heartbeat = parse_duration("--heartbeat", *heartbeat_);
-    if (options.limits.body_bytes == 0 || options.limits.patience == 0ms || options.limits.heartbeat == 0ms) {
-      throw UsageError("--max-body, --client-timeout and --heartbeat must be more than 0");
-    }
-    if (!quiet_) options.access_log = log_line;
-    return options;
   }
 
   engine::ServiceOptions service_options() const {
@@ -264,17 +185,13 @@ class ServeCommand final : public Command {
   SamplingArguments sampling_;
   SamplerArguments samplers_;
   DraftArguments draft_;
-  server::ServerOptions server_;
+  HttpArguments http_;
   engine::ServiceOptions service_;
-  std::vector<std::string> key_files_;
   std::optional<std::string> alias_;
   std::optional<std::string> template_file_;
   std::optional<std::string> cache_dir_;
   std::optional<std::string> cache_size_;
   std::optional<std::string> keep_alive_;
-  std::optional<std::string> max_body_;
-  std::optional<std::string> client_timeout_;
-  std::optional<std::string> heartbeat_;
   std::optional<int> max_models_;
   std::optional<int> checkpoints_;
   std::string drain_ = "30s";
