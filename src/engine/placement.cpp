@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "backends/common/resident_weights.h"
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "engine/offload.h"
@@ -187,7 +188,9 @@ class Placer {
     Demand need = demand_beside(segment, all, context);
     const uint64_t room = usable(segment.device);
     // Weights that run from their mapping still need memory to be read into.
-    if (backends_[segment.device]->runs_from_mapping() && need.weights > room) need.weights = room / 2;
+    if (backends_[segment.device]->runs_from_mapping()) {
+      need.weights = backends::resident_weight_bytes(need.weights, room);
+    }
     return need.total() <= room;
   }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/affixes.h"
+
 namespace ridge::engine {
 namespace {
 
@@ -11,10 +13,6 @@ constexpr size_t kPageTokens = graph::kPageTokens;
 std::span<const Token> page_tokens(std::span<const Token> tokens, size_t index) {
   tokens = tokens.subspan(index * kPageTokens);
   return tokens.first(std::min(tokens.size(), kPageTokens));
-}
-
-size_t common_length(std::span<const Token> a, std::span<const Token> b) {
-  return std::ranges::mismatch(a, b).in1 - a.begin();
 }
 
 }  // namespace

@@ -1,9 +1,9 @@
 // Where profiles are kept: in users' files, in the cache, and in the executable.
 
 #include <cctype>
-#include <cstdlib>
 #include <fstream>
 
+#include "base/cache_folder.h"
 #include "base/error.h"
 #include "base/text_file.h"
 #include "hardware/profile.h"
@@ -19,13 +19,6 @@ constexpr std::string_view kH100 =
 constexpr std::string_view kH200 =
 #include "h200.json.inc"
     ;
-
-std::filesystem::path cache_folder() {
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  if (cache != nullptr && *cache == '/') return cache;
-  const char* home = std::getenv("HOME");
-  return home != nullptr && *home != '\0' ? std::filesystem::path(home) / ".cache" : "";
-}
 
 // Lower-case letters and digits, with a hyphen for each run of anything else.
 std::string file_stem(std::string_view key) {
@@ -71,7 +64,7 @@ std::string cpu_key(std::string_view kernels, int threads) {
 }
 
 std::filesystem::path stored_profile_path(std::string_view key) {
-  const std::filesystem::path folder = cache_folder();
+  const std::filesystem::path folder = user_cache_folder();
   return key.empty() || folder.empty() ? "" : folder / "ridge/profiles" / (file_stem(key) + ".json");
 }
 

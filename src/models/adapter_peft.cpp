@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/affixes.h"
 #include "base/error.h"
 #include "base/mapped_file.h"
 #include "format/diagnosis.h"
@@ -143,12 +144,6 @@ Tensor transposed(const Tensor& tensor, Adapter& adapter) {
           quant::Type::kF32,
           {tensor.rows(), tensor.columns()},
           reinterpret_cast<const std::byte*>(turned->data())};
-}
-
-bool cut_suffix(std::string_view& text, std::string_view suffix) {
-  if (!text.ends_with(suffix)) return false;
-  text.remove_suffix(suffix.size());
-  return true;
 }
 
 void add_tensor(const Tensor& tensor, const Scales& scales, const format::ModelFile& base, Adapter& adapter) {

@@ -13,6 +13,10 @@ std::string grouped(uint64_t number) {
   return text;
 }
 
+std::string counted(uint64_t number, std::string_view noun) {
+  return fmt::format("{} {}{}", grouped(number), noun, number == 1 ? "" : "s");
+}
+
 std::string rounded(double value) {
   if (!std::isfinite(value)) return "n/a";
   const double size = std::abs(value);

@@ -25,6 +25,8 @@ std::vector<Json> events_of(const Trace& trace, std::string_view phase) {
 
 TEST(Numbers, AreShortAndRoundIntoTheNextUnit) {
   EXPECT_EQ(grouped(1234567), "1,234,567");
+  EXPECT_EQ(counted(1, "block"), "1 block");
+  EXPECT_EQ(counted(1024, "block"), "1,024 blocks");
   EXPECT_EQ(rounded(0.012345), "0.0123");
   EXPECT_EQ(rounded(-12345.6), "-12,346");
   EXPECT_EQ(rounded(NAN), "n/a");

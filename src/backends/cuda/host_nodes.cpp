@@ -4,10 +4,12 @@
 #include <atomic>
 #include <ranges>
 
+#include "backends/common/resident_weights.h"
 #include "backends/cpu/instruction_sets.h"
 #include "backends/cpu/limits.h"
 #include "backends/cpu/program.h"
 #include "base/error.h"
+#include "base/host_memory.h"
 #include "graph/cost.h"
 #include "graph/inspect.h"
 
@@ -89,10 +91,10 @@ HostNodes::HostNodes(Card& card, const Tuning& tuning, const graph::Graph& graph
   std::ranges::copy_if(graph.nodes, std::back_inserter(on_host.nodes), &graph::Node::on_host);
   uint64_t bytes = 0;
   for (const graph::Node& node : on_host.nodes) bytes += weight_bytes(node);
-  // As on the CPU alone, weights that do not all fit leave half of the memory to the file's pages.
-  const uint64_t room = available_host_bytes();
-  side_.in_memory = bytes + bytes / 16 <= room;
-  store_ = std::make_shared<const cpu::WeightStore>(on_host, side_.in_memory ? UINT64_MAX : room / 2, *workers_,
+  bytes += bytes / 16;  // to spare
+  const uint64_t resident = resident_weight_bytes(bytes, available_host_bytes());
+  side_.in_memory = resident == bytes;
+  store_ = std::make_shared<const cpu::WeightStore>(on_host, side_.in_memory ? UINT64_MAX : resident, *workers_,
                                                     options.progress);
   side_.cpu = workers_->description();
   side_.limits = cpu::measure_limits(*workers_, store_.get());

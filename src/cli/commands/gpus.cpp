@@ -3,16 +3,13 @@
 
 #include "base/error.h"
 #include "cli/command.h"
+#include "gpu/diagnosis.h"
 #include "hardware/card.h"
 
 namespace ridge::cli {
 namespace {
 
 using hardware::Card;
-
-std::string capability(const Card& card) {
-  return fmt::format("{}.{}", card.compute_capability / 10, card.compute_capability % 10);
-}
 
 const char* origin(const Card& card) { return card.measured ? "measured" : "extrapolated"; }
 
@@ -24,7 +21,7 @@ nlohmann::ordered_json to_json(const Card& card) {
   }
   return {{"id", card.id},
           {"name", card.name},
-          {"compute_capability", capability(card)},
+          {"compute_capability", gpu::capability_text(card.compute_capability)},
           {"sm_count", card.sm_count},
           {"clock_mhz", card.clock_hz / 1e6},
           {"memory_bytes", card.memory_bytes},
@@ -45,9 +42,9 @@ void print_table(std::span<const Card> cards) {
   fmt::print(kRow, "card", "name", "capability", "SMs", "MHz", "memory", "GB/s", "L2", "warps/SM", "shared/SM",
              "read GB/s", "f16 TFLOP/s", "figures");
   for (const Card& card : cards) {
-    fmt::print(kRow, card.id, card.name, capability(card), card.sm_count, std::lround(card.clock_hz / 1e6),
-               fmt::format("{} GB", card.memory_bytes >> 30), std::lround(card.memory_bytes_per_s / 1e9),
-               fmt::format("{} MB", card.l2_bytes >> 20), card.sm.max_warps,
+    fmt::print(kRow, card.id, card.name, gpu::capability_text(card.compute_capability), card.sm_count,
+               std::lround(card.clock_hz / 1e6), fmt::format("{} GB", card.memory_bytes >> 30),
+               std::lround(card.memory_bytes_per_s / 1e9), fmt::format("{} MB", card.l2_bytes >> 20), card.sm.max_warps,
                fmt::format("{} KB", card.sm.shared_bytes >> 10), std::lround(card.figures.read_bytes_per_s / 1e9),
                std::lround(card.figures.peak_flops_per_s[hardware::NumberType::kF16] / 1e12), origin(card));
   }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <list>
 
+#include "base/affixes.h"
 #include "engine/speculation/acceptance.h"
 
 namespace ridge::engine {
@@ -11,10 +12,6 @@ namespace {
 
 // Drafting stops where the drafter itself gives its drafts so far less probability than this.
 constexpr double kLeastConfidence = 0.3;
-
-int common_length(std::span<const Token> a, std::span<const Token> b) {
-  return static_cast<int>(std::ranges::mismatch(a, b).in1 - a.begin());
-}
 
 class ModelDrafter final : public Drafter {
  public:
@@ -43,7 +40,7 @@ class ModelDrafter final : public Drafter {
       if (wish.count <= 0) continue;
       const SequenceId id = twin_of(wish.id, *wish.sequence).id;
       const std::span<const Token> tokens = wish.sequence->tokens;
-      const int common = common_length(tokens, engine_.tokens(id));
+      const auto common = static_cast<int>(common_length(tokens, engine_.tokens(id)));
       Request request = request_for(wish, needs_checkpoints_ ? 1 : wish.count);
       // One model may have padded its vocabulary further than the other.
       for (const Token token : tokens.subspan(common)) request.prompt.push_back(std::min(token, own_vocabulary_ - 1));
@@ -86,7 +83,7 @@ class ModelDrafter final : public Drafter {
     if (const auto known = twins_.find(id); known != twins_.end()) return known->second;
     const std::string tenant = sequence.sharing ? sequence.sharing->tenant : "";
     const auto shared = [&](const Twin& twin) {
-      return twin.tenant == tenant ? common_length(sequence.tokens, engine_.tokens(twin.id)) : 0;
+      return twin.tenant == tenant ? static_cast<int>(common_length(sequence.tokens, engine_.tokens(twin.id))) : 0;
     };
     const auto best = std::ranges::max_element(idle_, {}, shared);
     if (best == idle_.end() || shared(*best) < kLeastResumedTokens) return twins_[id] = {engine_.create(), tenant};

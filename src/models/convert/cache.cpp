@@ -8,9 +8,9 @@
 #include <cctype>
 #include <cerrno>
 #include <chrono>
-#include <cstdlib>
 #include <thread>
 
+#include "base/cache_folder.h"
 #include "base/error.h"
 #include "format/hugging_face/folder.h"
 #include "format/outline.h"
@@ -85,11 +85,7 @@ void remove_versions(const fs::path& folder, const std::string& prefix) {
 }  // namespace
 
 fs::path quantized_cache_folder() {
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
-  // The XDG specification has relative paths ignored.
-  if (cache != nullptr && *cache == '/') return fs::path(cache) / "ridge/quantized";
-  if (home != nullptr && *home != '\0') return fs::path(home) / ".cache/ridge/quantized";
+  if (const fs::path cache = user_cache_folder(); !cache.empty()) return cache / "ridge/quantized";
   throw IoError("there is nowhere to keep a quantized model: set HOME or XDG_CACHE_HOME");
 }
 

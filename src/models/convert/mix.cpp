@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/affixes.h"
 #include "base/ascii.h"
 #include "base/error.h"
 #include "format/diagnosis.h"
@@ -171,16 +172,10 @@ Type type_by_rules(const Mix& mix, const Place& place) {
   return mix.base;
 }
 
-bool remove_suffix(std::string_view& name, std::string_view suffix) {
-  if (!name.ends_with(suffix)) return false;
-  name.remove_suffix(suffix.size());
-  return true;
-}
-
 // The role and the layer.
 Place locate(const format::ModelFile& model, std::string_view name) {
   constexpr std::string_view kLayerPrefix = "blk.";
-  if (!remove_suffix(name, ".weight") || name == "position_embd" || name == "token_types") return {Role::kExact};
+  if (!cut_suffix(name, ".weight") || name == "position_embd" || name == "token_types") return {Role::kExact};
   if (name == "output") return {Role::kHead};
   if (name == "token_embd" || name == "per_layer_token_embd") {
     return {model.find("output.weight") == nullptr ? Role::kHead : Role::kEmbedding};
@@ -189,7 +184,7 @@ Place locate(const format::ModelFile& model, std::string_view name) {
   name.remove_prefix(kLayerPrefix.size());
   uint32_t layer = 0;
   name.remove_prefix(std::from_chars(name.data(), name.data() + name.size(), layer).ptr - name.data());
-  if (!remove_suffix(name, "_exps")) remove_suffix(name, "_shexp");
+  if (!cut_suffix(name, "_exps")) cut_suffix(name, "_shexp");
   for (const auto& [kind, role] : kLayerMatrices) {
     if (name.starts_with('.') && name.substr(1) == kind) return {role, layer};
   }

@@ -74,8 +74,8 @@ std::string advice_table(const StepAnalysis& step) {
 std::string step_title(const Workload& workload) {
   const bool prefill = workload.kind == Workload::Kind::kPrefill;
   const int count = prefill ? workload.tokens : workload.parallel;
-  return fmt::format("{} of {} {}{} at depth {}", prefill ? "Prefill" : "Decode", report::grouped(count),
-                     prefill ? "token" : "sequence", count == 1 ? "" : "s", report::grouped(workload.depth));
+  return fmt::format("{} of {} at depth {}", prefill ? "Prefill" : "Decode",
+                     report::counted(count, prefill ? "token" : "sequence"), report::grouped(workload.depth));
 }
 
 std::string step_sum(const StepAnalysis& step) {

@@ -26,8 +26,7 @@ std::string subject_line(const Subject& subject) {
 }
 
 std::string conditions(const Question& question) {
-  const int parallel = question.load.parallel;
-  return fmt::format("{} sequence{} at depth {}", grouped(parallel), parallel == 1 ? "" : "s", grouped(question.depth));
+  return fmt::format("{} at depth {}", report::counted(question.load.parallel, "sequence"), grouped(question.depth));
 }
 
 std::string place_text(const Prediction& prediction) {

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "gpu/card_properties.h"
+#include "gpu/diagnosis.h"
 #include "gpu/nvidia_device.h"
 #include "gpu/nvml.h"
 #include "hardware/extrapolate.h"
@@ -47,7 +48,7 @@ hardware::Card card_of(const gpu::Properties& properties, int warps_per_sm, int 
 
 std::vector<Fact> facts_of(const hardware::Card& card) {
   const int cores = card.sm_count * hardware::flops_per_sm_cycle(card, hardware::NumberType::kF32) / 2;
-  return {{"Compute capability", fmt::format("{}.{}", card.compute_capability / 10, card.compute_capability % 10)},
+  return {{"Compute capability", gpu::capability_text(card.compute_capability)},
           {"SMs", std::to_string(card.sm_count)},
           {"f32 cores", report::grouped(cores)},
           {"Boost clock", report::metric(card.clock_hz, "Hz")},
@@ -62,7 +63,7 @@ std::vector<Fact> facts_of(const gpu::NvidiaDetails& details) {
            report::grouped(details.bus_width_bits) + (details.integrated ? " bits, shared with the host" : " bits")},
           {"ECC", details.ecc ? "on" : "off"},
           {"PCI address", details.pci_bus_id},
-          {"CUDA", fmt::format("{}.{}", details.cuda_version / 1000, details.cuda_version % 1000 / 10)}};
+          {"CUDA", gpu::cuda_version_text(details.cuda_version)}};
 }
 
 // NVML looks back up to a second, so work that has just ended is given that long to fade.

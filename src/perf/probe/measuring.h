@@ -7,12 +7,15 @@
 #include <string_view>
 #include <vector>
 
+#include "base/median.h"
 #include "base/progress.h"
 #include "hardware/profile.h"
 #include "perf/probe/kernels/parameters.h"
 
 // What the experiments on GPUs and CPUs share.
 namespace ridge::perf::probe {
+
+using ridge::median;
 
 inline constexpr uint64_t kKiB = 1 << 10;
 inline constexpr uint64_t kMiB = 1 << 20;
@@ -54,11 +57,6 @@ class Stages {
   int begun_ = 0;
   std::string_view name_;
 };
-
-inline double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
 
 // The powers of two from `least` to `most`, and halfway between each two.
 inline std::vector<uint64_t> size_ladder(uint64_t least, uint64_t most) {

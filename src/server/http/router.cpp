@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/affixes.h"
+
 namespace ridge::server::http {
 namespace {
 
@@ -12,10 +14,8 @@ constexpr size_t kLongestShownPath = 200;
 
 bool is_wild(const Route& route) { return route.path.ends_with('*'); }
 
-size_t common_prefix(std::string_view a, std::string_view b) { return std::ranges::mismatch(a, b).in1 - a.begin(); }
-
 bool matches(const Route& route, std::string_view path) {
-  return is_wild(route) ? common_prefix(route.path, path) + 1 >= route.path.size() : route.path == path;
+  return is_wild(route) ? common_length(route.path, path) + 1 >= route.path.size() : route.path == path;
 }
 
 }  // namespace
@@ -52,7 +52,7 @@ Route Router::find(Request& request) const {
     throw Refusal(405, fmt::format("{} takes only {}", path, allowed));
   }};
   const auto likeness = [&](const Route& route) {
-    return std::pair(common_prefix(route.path, request.path), route.path == request.path);
+    return std::pair(common_length(route.path, request.path), route.path == request.path);
   };
   const auto similar = std::ranges::max_element(routes_, {}, likeness);
   if (similar != routes_.end() && likeness(*similar).first > 1) refusal.error_shape = similar->error_shape;

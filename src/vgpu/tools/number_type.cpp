@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <cctype>
 #include <charconv>
 #include <cmath>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/half.h"
 
@@ -36,11 +36,6 @@ constexpr Spellings kSpellings[] = {
     {{Kind::kEitherSign, 1}, {"char"}},
     {{Kind::kBool, 1}, {"bool"}},
 };
-
-bool same_letters(std::string_view a, std::string_view b) {
-  const auto lower = [](unsigned char c) { return std::tolower(c); };
-  return !a.empty() && std::ranges::equal(a, b, {}, lower, lower);
-}
 
 template <class T, class... Base>
 std::optional<T> parse_whole_text(std::string_view text, Base... base) {
@@ -76,8 +71,8 @@ std::optional<uint64_t> parse_magnitude(std::string_view text) {
 }
 
 std::optional<uint64_t> encode_integer(std::string_view text, NumberType type) {
-  const bool is_truth = same_letters(text, "true") || same_letters(text, "false");
-  if (is_truth && type.bytes == 1) return same_letters(text, "true") ? 1 : 0;
+  const bool is_truth = equal_ignoring_case(text, "true") || equal_ignoring_case(text, "false");
+  if (is_truth && type.bytes == 1) return equal_ignoring_case(text, "true") ? 1 : 0;
   const bool negative = text.starts_with('-');
   const std::optional<uint64_t> magnitude = parse_magnitude(text.substr(negative ? 1 : 0));
   const uint64_t all_ones = type.kind == Kind::kBool ? 1 : ~uint64_t{0} >> (64 - 8 * type.bytes);
@@ -93,7 +88,7 @@ std::optional<uint64_t> encode_integer(std::string_view text, NumberType type) {
 std::optional<NumberType> find_number_type(std::string_view name) {
   for (const Spellings& row : kSpellings) {
     for (const std::string_view spelling : row.names) {
-      if (same_letters(spelling, name)) return row.type;
+      if (!spelling.empty() && equal_ignoring_case(spelling, name)) return row.type;
     }
   }
   return std::nullopt;

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/half.h"
+#include "base/median.h"
 #include "gpu/resources.h"
 #include "vgpu/tools/argument.h"
 #include "vgpu/tools/toolkit.h"
@@ -150,11 +151,6 @@ BufferComparison compare(gpu::Device& card, gpu::Address buffer, const Simulated
     compare_piece(ours, theirs, argument.element(), comparison);
   });
   return comparison;
-}
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
 }
 
 }  // namespace

@@ -35,10 +35,6 @@ std::string largest_shares(const std::array<double, kCount>& values, double whol
 
 }  // namespace
 
-std::string counted(uint64_t number, std::string_view noun) {
-  return fmt::format("{} {}{}", grouped(number), noun, number == 1 ? "" : "s");
-}
-
 std::string extent(gpu::Dim3 size) {
   if (size.z != 1) return fmt::format("{} x {} x {}", size.x, size.y, size.z);
   return size.y != 1 ? fmt::format("{} x {}", size.x, size.y) : grouped(size.x);

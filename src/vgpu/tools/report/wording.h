@@ -7,13 +7,14 @@
 #include <vector>
 
 #include "report/chart.h"
+#include "report/numbers.h"
 #include "vgpu/tools/simulate.h"
 
 // The figures and phrases that the reports of `ridge sim` share.
 namespace ridge::vgpu::tools {
 
-// "1 block", "1,024 blocks"
-std::string counted(uint64_t number, std::string_view noun);
+using report::counted;
+
 // "1,024", "8 x 8"
 std::string extent(gpu::Dim3 size);
 // At most `bytes` long, ending in "..." if it was cut.
