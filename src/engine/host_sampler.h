@@ -8,7 +8,8 @@
 
 namespace ridge::engine {
 
-// Samples a shaped request from its logits, for a program that does not take MoreSamplers. It keeps scratch memory.
+// Samples a shaped request from its logits, for a program that does not take MoreSamplers. The built-in backends all
+// take them, so this serves programs written elsewhere. It keeps scratch memory.
 class HostSampler {
  public:
   struct Draws {

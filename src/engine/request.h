@@ -44,7 +44,7 @@ struct Dry {
   std::shared_ptr<const Breakers> breakers;  // no repetition reaches back past one; may be null
 };
 
-// The samplers that run on the host, as docs/sampling.md defines them. Each is off by default.
+// The samplers beyond backends::Sampling, as docs/sampling.md defines them. Each is off by default.
 struct Shaping {
   float top_n_sigma = -1;
   float typical_p = 1;

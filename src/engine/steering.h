@@ -11,10 +11,10 @@ namespace ridge::engine {
 // The tokens that a window of Penalties or Dry covers.
 inline int window_tokens(int window) { return window < 0 || window > kMaxPenaltyWindow ? kMaxPenaltyWindow : window; }
 
-// Whether the host picks the request's tokens from their logits.
+// Whether a HostSampler picks the request's tokens from their logits, on a program that takes no MoreSamplers.
 bool samples_on_host(const Request& request);
 
-// Whether the backend picks them, and needs a mask or adjustments for each.
+// Whether picking a token needs the host's work on the one before: a mask, adjustments, or Mirostat's limit.
 bool is_steered(const Request& request);
 
 // Throws InputError for a sampler's setting out of range.
