@@ -14,7 +14,6 @@ using namespace std::chrono_literals;
 
 constexpr int kMaxPort = 65535;
 constexpr int kMaxConnections = 1 << 16;
-constexpr int64_t kMaxKeyFileBytes = 1 << 20;
 
 // One for each line or each item between commas. Blank ones, and lines that start with #, are left out.
 std::vector<std::string> split_keys(const std::string& text, char separator) {
@@ -47,10 +46,10 @@ void HttpArguments::declare_access(Arguments& arguments) {
 }
 
 // A source of keys that holds none is an error, because the server would otherwise be open by mistake.
-std::vector<std::string> HttpArguments::keys() const {
+std::vector<std::string> HttpArguments::keys(int64_t max_file_bytes) const {
   std::vector<std::string> keys = server_.access.keys;
   for (const std::string& file : key_files_) {
-    const std::vector<std::string> more = split_keys(read_text_file(file, kMaxKeyFileBytes), '\n');
+    const std::vector<std::string> more = split_keys(read_text_file(file, max_file_bytes), '\n');
     if (more.empty()) throw InputError("{} holds no API key", file);
     keys.insert(keys.end(), more.begin(), more.end());
   }
@@ -62,12 +61,12 @@ std::vector<std::string> HttpArguments::keys() const {
   return keys;
 }
 
-server::ServerOptions HttpArguments::options() const {
+server::ServerOptions HttpArguments::options(int64_t max_key_file_bytes) const {
   server::ServerOptions options = server_;
   if (options.host.empty()) throw UsageError("--host is empty");
   in_range("--port", options.port, 0, kMaxPort);
   in_range("--max-connections", options.limits.connections, 1, kMaxConnections);
-  options.access.keys = keys();
+  options.access.keys = keys(max_key_file_bytes);
   if (max_body_) options.limits.body_bytes = parse_size("--max-body", *max_body_);
   if (client_timeout_) options.limits.patience = parse_duration("--client-timeout", *client_timeout_);
   if (heartbeat_) options.limits.heartbeat = parse_duration("--heartbeat", *heartbeat_);

@@ -15,10 +15,10 @@ class HttpArguments {
   void declare_address(Arguments& arguments);
   void declare_access(Arguments& arguments);
   // Also reads the key files and RIDGE_API_KEY. Throws UsageError for a value out of range.
-  server::ServerOptions options() const;
+  server::ServerOptions options(int64_t max_key_file_bytes) const;
 
  private:
-  std::vector<std::string> keys() const;
+  std::vector<std::string> keys(int64_t max_file_bytes) const;
 
   server::ServerOptions server_;
   std::vector<std::string> key_files_;

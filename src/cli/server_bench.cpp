@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "cli/descriptors.h"
 #include "cli/dispatch.h"
-#include "cli/engine_arguments.h"
 #include "cli/quantities.h"
 #include "server/http/json.h"
 #include "server/load/generator.h"

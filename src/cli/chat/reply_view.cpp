@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "base/utf8.h"
-#include "cli/engine_arguments.h"
+#include "cli/command.h"
 
 namespace ridge::cli {
 namespace {

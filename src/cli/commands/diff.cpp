@@ -2,8 +2,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "cli/command.h"
 #include "cli/dispatch.h"
-#include "cli/engine_arguments.h"
 #include "perf/dump.h"
 
 namespace ridge::cli {

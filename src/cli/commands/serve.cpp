@@ -24,6 +24,7 @@ using namespace std::chrono_literals;
 
 constexpr int kMaxQueue = 1 << 20;
 constexpr int kMaxModels = 1024;
+constexpr int64_t kMaxKeyFileBytes = 1 << 20;
 
 // The name that `ridge list` shows, or else the file's.
 std::string name_for(const std::filesystem::path& path, const hub::Settings& hub) {
@@ -79,7 +80,7 @@ class ServeCommand final : public Command {
   int lead() {
     const std::chrono::milliseconds drain = parse_duration("--drain", drain_);
     const std::chrono::milliseconds notice = parse_duration("--drain-notice", drain_notice_);
-    server::ServerOptions options = http_.options();
+    server::ServerOptions options = http_.options(kMaxKeyFileBytes);
     if (!quiet_) options.access_log = log_line;
     server::ModelsOptions models = models_options();
     allow_more_descriptors();
