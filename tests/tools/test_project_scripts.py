@@ -44,3 +44,30 @@ def test_an_include_of_a_later_layer_is_reported(tmp_path):
         "src/base/a.h:2: base may not include cli/",
         "src/cli/b.h:1: cli may not include ridge/",
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "complaint"),
+    [
+        ("src/models/a.h", '#include "models/../cli/a.h"', "models may not include cli/"),
+        ("src/models/a.h", '#include "./../cli/a.h"', "models may not include ../"),
+        ("src/backends/a.h", '#include "models/a.h"', "backends may not include models/"),
+        ("src/backends/cpu/a.h", '#include "backends/cuda/a.h"', "backends/cpu may not include backends/cuda/"),
+        ("src/backends/cuda/a.h", '#include "vgpu/a.h"', "backends/cuda may not include vgpu/"),
+        ("src/backends/cuda/a.cu", '#include "../../cli/a.h"', "backends may not include cli/"),
+        ("src/backends/cuda/a.cu", '#include "../cpu/a.h"', None),
+        ("src/backends/a.h", '#include "vgpu/a.h"', None),
+        ("docs/architecture.md", "## The parts\n| `vgpu` |\n| `models` |", "should list models, vgpu, backends, cli"),
+    ],
+)
+def test_the_other_rules_of_the_layers(tmp_path, name, text, complaint):
+    files = {
+        "CMakeLists.txt": "foreach(part models vgpu backends cli)",
+        "src/backends/CMakeLists.txt": "add_subdirectory(cpu)\nadd_subdirectory(cuda)",
+        name: text,
+    }
+    for path, content in files.items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(content)
+    result = subprocess.run([sys.executable, ROOT / "tools/lint/layers.py", tmp_path], capture_output=True, text=True)
+    assert result.returncode == (1 if complaint else 0) and (complaint or "") in result.stderr
