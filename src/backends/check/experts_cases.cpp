@@ -175,13 +175,7 @@ void check_invariance(Trial& trial, const graph::Graph& graph, const Step& whole
   const auto program =
       trial.tested.load(graph, {.max_rows = rows, .max_spans = rows, .max_context = rows, .batch_invariant = true});
   for (const bool generated : {false, true}) {
-    const auto run_first = [&](int count) {
-      Step step = row_step(count, whole.carry);
-      step.carry.resize(whole.carry.size() / rows * count);
-      if (generated) step.spans.assign(count, {.rows = 1});
-      step.generated = generated;
-      return run_step(*program, step).carry;
-    };
+    const auto run_first = [&](int count) { return run_first_rows(*program, whole, count, generated); };
     const std::vector<float> all = run_first(rows);
     const int64_t width = std::ssize(all) / rows;
     for (const int count : {1, 9}) {

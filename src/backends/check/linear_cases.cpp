@@ -98,13 +98,7 @@ std::vector<float> multiplied_rows(Trial& trial, const graph::Linear& linear, co
 std::vector<float> run_generated(Trial& trial, const graph::Graph& graph, const Step& whole) {
   const auto rows = static_cast<int>(whole.tokens.size());
   const auto program = trial.tested.load(graph, {.max_rows = rows, .max_spans = rows, .batch_invariant = true});
-  const auto run_first = [&](int count) {
-    Step step = row_step(count, whole.carry);
-    step.carry.resize(whole.carry.size() / rows * count);
-    step.spans.assign(count, {.rows = 1});
-    step.generated = true;
-    return run_step(*program, step).carry;
-  };
+  const auto run_first = [&](int count) { return run_first_rows(*program, whole, count, true); };
   const std::vector<float> all = run_first(rows);
   const size_t width = all.size() / rows;
   for (const int count : {1, 3, 7, 9, 40}) {

@@ -104,4 +104,12 @@ StepResult run_step(Program& program, const Step& step) {
   return program.collect();
 }
 
+std::vector<float> run_first_rows(Program& program, const Step& whole, int count, bool generated) {
+  Step step = row_step(count, whole.carry);
+  step.carry.resize(whole.carry.size() / whole.tokens.size() * count);
+  if (generated) step.spans.assign(count, {.rows = 1});
+  step.generated = generated;
+  return run_step(program, step).carry;
+}
+
 }  // namespace ridge::backends::check

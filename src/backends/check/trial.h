@@ -58,4 +58,8 @@ StepResult run_once(Backend& backend, const graph::Graph& graph, const Step& ste
 
 StepResult run_step(Program& program, const Step& step);
 
+// The carry that the first `count` rows of a row_step() give: as a prompt, or as a generated token of as many
+// sequences.
+std::vector<float> run_first_rows(Program& program, const Step& whole, int count, bool generated);
+
 }  // namespace ridge::backends::check
