@@ -116,7 +116,7 @@ TEST(Chat, NamesWhatIsWrongWithARequest) {
 TEST(Chat, GivesUpOnConcessionsOnceTheirTrialsHaveUsedTheSteps) {
   // Each trial takes a tenth of the steps, and the developer's message shows only in the 33rd.
   const ChatTemplate chat(
-      "{% for i in range(8) %}{% set x = 'a' * 10**7 %}{% endfor %}"
+      "{% for i in range(16) %}{% set x = 'a' * 10**7 %}{% endfor %}"
       "{% for m in messages if m.role == 'user' %}{{ m.content }}{% endfor %}");
   EXPECT_EQ(chat.render_request(R"({"messages": [{"role": "user", "content": ["a"]}, {"role": "assistant"},
     {"role": "assistant", "thinking": "t", "content": ""}, {"role": "developer", "content": "b"}]})")

@@ -191,15 +191,15 @@ REFUSALS = [
     Refusal("Jinja: literal pieces", "2097152 pieces", on_template(
         "{{ (messages[0].content ~ 'a') * 3 * 10**6 }}", "b")),
     Refusal("Jinja: keys with one hash", "one hash", on_template("{{ (['nan' | float] * 10**6) | unique | list }}")),
-    Refusal("Jinja: steps of loops", "25000000 steps", on_template(
+    Refusal("Jinja: steps of loops", "50000000 steps", on_template(
         LONG + "{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}")),
-    Refusal("Jinja: steps of expressions", "25000000 steps", on_template(
+    Refusal("Jinja: steps of expressions", "50000000 steps", on_template(
         LONG + "{% for a in r %}{% for b in r %}{% set c = a + b * 2 is odd %}{% endfor %}{% endfor %}")),
-    Refusal("Jinja: steps of powers", "25000000 steps", on_endless("1 ** (10**37) + 1e308 % 3e-308")),
-    Refusal("Jinja: steps of members", "25000000 steps", on_endless("n.absent or messages[0].role == 'x'")),
-    Refusal("Jinja: steps of characters", "25000000 steps", on_endless("s.replace('a', 'b') | upper ~ 0.1")),
-    Refusal("Jinja: steps of formats", "25000000 steps", on_template("{{ ('%(a).0s' * 10**5) % {'a': 'a' * 10**7} }}")),
-    Refusal("Jinja: steps of arguments", "25000000 steps", on_template(
+    Refusal("Jinja: steps of powers", "50000000 steps", on_endless("1 ** (10**37) + 1e308 % 3e-308")),
+    Refusal("Jinja: steps of members", "50000000 steps", on_endless("n.absent or messages[0].role == 'x'")),
+    Refusal("Jinja: steps of characters", "50000000 steps", on_endless("s.replace('a', 'b') | upper ~ 0.1")),
+    Refusal("Jinja: steps of formats", "50000000 steps", on_template("{{ ('%(a).0s' * 10**5) % {'a': 'a' * 10**7} }}")),
+    Refusal("Jinja: steps of arguments", "50000000 steps", on_template(
         "{{ range(10**5) | map('format', **dict(range(10**5) | map('string') | batch(2))) | list }}")),
     Refusal("A request file's values", "limit of 4194304", on_file("template model --request r", "r")(
         lambda: listed(listed("0", 10**6), 5))),

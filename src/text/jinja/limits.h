@@ -21,7 +21,7 @@ inline constexpr int kMaxKeysWithOneHash = 32;              // in a dict; only N
 inline constexpr int64_t kMaxRange = 100'000;               // as in Jinja2's sandbox
 // A step is one statement, expression or turn of a loop, or kBytesPerStep bytes that one of them reads or builds.
 // Slower work counts as several, so that a step is 10 to 30 ns whatever it is spent on.
-inline constexpr uint64_t kMaxSteps = 25'000'000;
+inline constexpr uint64_t kMaxSteps = 50'000'000;
 inline constexpr uint64_t kBytesPerStep = 32;
 
 // A template went past one of the limits above.
