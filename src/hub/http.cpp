@@ -109,7 +109,8 @@ void configure(CURL* curl, const Settings& settings) {
     throw IoError("{}. Check the name; a private or gated model needs its terms accepted and {}", answer,
                   settings.token.empty() ? "a token in HF_TOKEN" : "an HF_TOKEN that may read it");
   }
-  throw IoError("{}{}", answer, status == 404 ? ": not found. Check the name" : "");
+  if (status == 404) throw NotFoundError("{}: not found. Check the name", answer);
+  throw IoError("{}", answer);
 }
 
 [[noreturn]] void throw_failure(CURL* curl, CURLcode code, std::string_view detail, const Settings& settings) {
@@ -164,8 +165,10 @@ std::string HttpClient::get(const Request& request) {
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, nullptr);
   if (transfer.failure) std::rethrow_exception(transfer.failure);
   if (code != CURLE_OK) throw_failure(curl, code, detail.data(), settings_);
-  return header_of(curl, "Link");
+  return header("Link");
 }
+
+std::string HttpClient::header(const char* name) const { return header_of(handle_.get(), name); }
 
 void with_retries(const std::function<void()>& attempt, const std::function<uint64_t()>& progress,
                   const std::function<void()>& tick) {

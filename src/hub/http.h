@@ -26,6 +26,12 @@ class TransientError : public NetworkError {
   std::chrono::seconds retry_after;
 };
 
+// The hub has nothing at that path.
+class NotFoundError : public IoError {
+ public:
+  using IoError::IoError;
+};
+
 struct Request {
   std::string path;     // below the endpoint, already escaped
   uint64_t offset = 0;  // asks for the bytes from here on
@@ -44,6 +50,8 @@ class HttpClient {
 
   // Returns the Link header. Throws NetworkError, IoError if the hub refuses, or what a callback throws.
   std::string get(const Request& request);
+  // Of the last answer, or empty.
+  std::string header(const char* name) const;
 
  private:
   Settings settings_;

@@ -73,6 +73,27 @@ RemoteFile read_entry(const json& entry) {
   return file;
 }
 
+std::string checked(std::string commit) {
+  if (!is_commit_hash(commit)) throw IoError("the hub names no valid commit");
+  return commit;
+}
+
+std::vector<RemoteFile> fetch_files(HttpClient& http, const std::string& repository, std::string_view revision,
+                                    const std::function<void()>& tick) {
+  std::vector<RemoteFile> files;
+  std::string query = "?recursive=true";
+  for (int page = 0; !query.empty(); ++page) {
+    if (page == kMaxPages) throw IoError("the list of files has more than the limit of {} pages", kMaxPages);
+    const Answer answer =
+        fetch_answer(http, fmt::format("/api/models/{}/tree/{}{}", repository, revision, query), tick);
+    std::ranges::move(read_tree_page(answer.body), std::back_inserter(files));
+    if (files.size() > kMaxFiles) throw IoError("it has more than the limit of {} files", kMaxFiles);
+    query = next_query(answer.link);
+  }
+  std::ranges::stable_sort(files, {}, &RemoteFile::path);
+  return files;
+}
+
 }  // namespace
 
 bool is_commit_hash(std::string_view text) { return is_hex(text, 40); }
@@ -103,20 +124,19 @@ std::vector<RemoteFile> read_tree_page(std::string_view body) {
 }
 
 Listing fetch_listing(HttpClient& http, const std::string& repository, const std::function<void()>& tick) {
-  const std::string route = "/api/models/" + repository;
   const auto read_commit = [](const json& model) { return model.at("sha").get<std::string>(); };
-  Listing listing{.commit = read_answer(fetch_answer(http, route, tick).body, read_commit)};
-  if (!is_commit_hash(listing.commit)) throw IoError("the hub names no valid commit");
-  std::string query = "?recursive=true";
-  for (int page = 0; !query.empty(); ++page) {
-    if (page == kMaxPages) throw IoError("the list of files has more than the limit of {} pages", kMaxPages);
-    const Answer answer = fetch_answer(http, fmt::format("{}/tree/{}{}", route, listing.commit, query), tick);
-    std::ranges::move(read_tree_page(answer.body), std::back_inserter(listing.files));
-    if (listing.files.size() > kMaxFiles) throw IoError("it has more than the limit of {} files", kMaxFiles);
-    query = next_query(answer.link);
+  const std::string commit =
+      checked(read_answer(fetch_answer(http, "/api/models/" + repository, tick).body, read_commit));
+  try {
+    return {commit, fetch_files(http, repository, commit, tick)};
+  } catch (const NotFoundError&) {
+    // A mirror that holds only the main branch may still describe the model by an older commit.
+    std::vector<RemoteFile> files = fetch_files(http, repository, "main", tick);
+    if (files.empty()) throw;
+    const RemoteFile& smallest = *std::ranges::min_element(files, {}, &RemoteFile::size);
+    fetch_answer(http, fmt::format("/{}/resolve/main/{}", repository, escape_path(smallest.path)), tick);
+    return {checked(http.header("X-Repo-Commit")), std::move(files)};
   }
-  std::ranges::stable_sort(listing.files, {}, &RemoteFile::path);
-  return listing;
 }
 
 }  // namespace ridge::hub

@@ -68,6 +68,8 @@ class Handler(BaseHTTPRequestHandler):
         headers = {}
         answer = {"id": repository, "sha": hub.commit(repository)}
         if route[:1] == ["tree"]:
+            if route[1] not in ("main", hub.commit(repository)):
+                return self.reply(404, b"{}", {"X-Error-Code": "RevisionNotFound"})
             entries = [{"type": "directory", "path": "onnx", "size": 0, "oid": "0" * 40}]
             entries += [tree_entry(*file) for file in hub.repositories[repository].items()]
             start = int(query.get("cursor", [0])[0])
@@ -75,7 +77,7 @@ class Handler(BaseHTTPRequestHandler):
             if start + PAGE_SIZE < len(entries):
                 page = f"{hub.endpoint}{urlsplit(self.path).path}?recursive=true&cursor={start + PAGE_SIZE}"
                 headers["Link"] = f'<{page}>; rel="next"'
-        self.reply(200, hub.rewrite(json.dumps(answer)).encode(), headers)
+        return self.reply(200, hub.rewrite(json.dumps(answer)).encode(), headers)
 
     def answer_file(self, repository, path, is_storage):
         hub = self.server.hub

@@ -242,6 +242,13 @@ def test_a_full_disk_is_named(hub):
     assert "free" in hub.fail("pull", "hf:o/folder")
 
 
+def test_a_mirror_that_names_an_old_commit_gives_its_main_branch(hub):
+    hub.rewrite = lambda answer: answer.replace(hub.commit("o/folder"), "a" * 40)
+    folder = hub.pull("hf:o/folder")
+    assert folder.name == hub.commit("o/folder")
+    assert (folder / "model.safetensors").read_bytes() == WEIGHTS
+
+
 def test_two_pulls_at_once_download_once(hub):
     hub.faults["model.safetensors"] = ["stall"]
     processes = [hub.start_pull(), hub.start_pull()]
