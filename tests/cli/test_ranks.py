@@ -225,6 +225,16 @@ def test_a_lost_rank_fails_the_requests_and_ends_the_rest(ridge, tmp_path, loss,
 
 
 @needs_mpirun
+def test_a_stop_waits_for_the_slowest_stage(ridge, has_kernels, smollm):
+    """Rank 1 has ended its steps of a cancelled prompt long before the virtual card has, and is not lost."""
+    devices = ["--device", "cpu,cpu,virtual:h100-sxm", "--split", "pipeline"]
+    with LaunchedServer(ridge.path, 3, smollm, *devices, "-t", 1, "-c", 1024, "-b", 16, "--parallel", 1) as server:
+        with server.open("/v1/completions", {"prompt": [5] * 1000, "max_tokens": 1, "stream": True}):
+            server.wait_for(running=1)
+        server.wait_for(running=0)
+
+
+@needs_mpirun
 def test_ranks_with_different_models_refuse_to_start(ridge, tiny, tmp_path):
     def with_second(model):
         command = [ridge.path, "run", *GREEDY, "-n", 1, "--device", "cpu"]
