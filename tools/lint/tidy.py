@@ -1,6 +1,6 @@
 """Runs clang-tidy on the C++ sources of a build, or on those below the given paths.
 
-Most of clang-tidy's time goes to library headers, so sources with the same flags are checked as one translation unit.
+Most of clang-tidy's time goes to library headers, so many sources are checked as one translation unit.
 A source that passed is not checked again until it, a project header that it includes, its flags or the checks change.
 """
 
@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
@@ -79,15 +80,23 @@ def stamp_of(source: Source) -> Path:
     return CACHE / hashlib.sha256("\0".join(inputs).replace(str(ROOT), "").encode()).hexdigest()
 
 
+def shared_flags(sources: Iterable[Source]) -> tuple[str, ...]:
+    """One source's flags, with the folders and macros of the others."""
+    first, *others = sources
+    added = (flag for source in others for flag in source.flags if flag[:2] in ("-I", "-D") and flag not in first.flags)
+    return (*first.flags, *dict.fromkeys(added))
+
+
 def make_batches(sources: list[Source]) -> list[list[Source]]:
-    groups: defaultdict[tuple[tuple[str, ...], object], list[Path]] = defaultdict(list)
+    groups: defaultdict[object, dict[Path, Source]] = defaultdict(dict)
     for source in sources:
-        # The parts of src have namespaces of their own, but each folder of tests or benchmarks is another program.
-        groups[source.flags, source.path.is_relative_to(ROOT / "src") or source.path.parent].append(source.path)
+        # An instruction set's kernels are one source under many flags, and a system folder cannot be added by itself.
+        apart = any(flag.startswith(("-DRIDGE_ISA=", "-isystem")) for flag in source.flags)
+        groups[source.flags if apart else source.path.relative_to(ROOT).parts[0]][source.path] = source
     batches = [
-        [Source(path, flags) for path in batch]
-        for (flags, _), paths in groups.items()
-        for batch in unity.make_batches(paths, BATCH_SIZE)
+        [group[path] for path in batch]
+        for group in groups.values()
+        for batch in unity.make_batches(list(group), BATCH_SIZE)
     ]
     return sorted(batches, key=len, reverse=True)
 
@@ -96,8 +105,8 @@ def run_clang_tidy(batch: list[Source]) -> subprocess.CompletedProcess[str]:
     with tempfile.NamedTemporaryFile("w", suffix=".cpp") as unit:
         unit.writelines(f'#include "{source.path}"  // NOLINT(bugprone-suspicious-include)\n' for source in batch)
         unit.flush()
-        command = [CLANG_TIDY, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", unit.name, "--", *batch[0].flags]
-        return subprocess.run([*command, "-w"], capture_output=True, text=True, errors="replace")
+        command = [CLANG_TIDY, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", unit.name, "--"]
+        return subprocess.run([*command, *shared_flags(batch), "-w"], capture_output=True, text=True, errors="replace")
 
 
 def check(batch: list[Source]) -> bool:
@@ -105,7 +114,7 @@ def check(batch: list[Source]) -> bool:
     result = run_clang_tidy(batch)
     if "[clang-diagnostic-error]" in result.stdout and len(batch) > 1:
         parts = unity.split([source.path for source in batch], result.stdout)
-        return all([check([Source(path, batch[0].flags) for path in part]) for part in parts])
+        return all([check([source for source in batch if source.path in part]) for part in parts])
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
         return False

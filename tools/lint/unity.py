@@ -23,7 +23,7 @@ def private_names(path: Path) -> dict[str, str]:
     """What each name in the unnamed namespaces means. Only an alias can mean the same in two sources."""
     text = path.read_text(encoding="utf-8")
     scope = next(iter(NAMESPACE.findall(text)), "")
-    names: dict[str, str] = {}
+    names = {"main": str(path)} if "\nint main(" in text else {}
     for body in UNNAMED_NAMESPACE.findall(text):
         names |= {f"{scope}::{name}": str(path) for name in DECLARED_NAME.findall(body)}
         names |= {f"{scope}::{name}": meaning for name, meaning in ALIAS.findall(body)}

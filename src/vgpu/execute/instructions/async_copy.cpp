@@ -218,10 +218,10 @@ void decode_cp(Decoder& decoder) {
   if (has_policy) decoder.source_of(decoder.take(), Type::kB64);
 }
 
-constexpr auto kOpcodes = std::to_array<Opcode>({{"cp", decode_cp}});
+constexpr auto kAsyncCopyOpcodes = std::to_array<Opcode>({{"cp", decode_cp}});
 
 }  // namespace
 
-Opcodes async_copy_opcodes() { return kOpcodes; }
+Opcodes async_copy_opcodes() { return kAsyncCopyOpcodes; }
 
 }  // namespace ridge::vgpu

@@ -167,10 +167,10 @@ void decode_atomic(Decoder& decoder) {
   if (has_policy) decoder.source_of(decoder.take(), Type::kB64);
 }
 
-constexpr auto kOpcodes = std::to_array<Opcode>({{"atom", decode_atomic}, {"red", decode_atomic}});
+constexpr auto kAtomicOpcodes = std::to_array<Opcode>({{"atom", decode_atomic}, {"red", decode_atomic}});
 
 }  // namespace
 
-Opcodes atomic_opcodes() { return kOpcodes; }
+Opcodes atomic_opcodes() { return kAtomicOpcodes; }
 
 }  // namespace ridge::vgpu

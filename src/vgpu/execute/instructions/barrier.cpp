@@ -205,7 +205,7 @@ void decode_barrier(Decoder& decoder) {
   decoder.use(decoder.require({"arrive", "wait"}) == 0 ? arrive_in_cluster : wait_in_cluster, Pipe::kSync);
 }
 
-constexpr auto kOpcodes = std::to_array<Opcode>({{"bar", decode_barrier}, {"barrier", decode_barrier}});
+constexpr auto kBarrierOpcodes = std::to_array<Opcode>({{"bar", decode_barrier}, {"barrier", decode_barrier}});
 
 }  // namespace
 
@@ -227,6 +227,6 @@ void note_exit(Warp& warp) {
   if (block.cluster->barrier_in_use) complete_cluster_barrier(*block.cluster);
 }
 
-Opcodes barrier_opcodes() { return kOpcodes; }
+Opcodes barrier_opcodes() { return kBarrierOpcodes; }
 
 }  // namespace ridge::vgpu

@@ -214,28 +214,28 @@ void decode_prmt(Decoder& decoder) {
               }));
 }
 
-constexpr auto kOpcodes = std::to_array<Opcode>({{"and", decode_logic<std::bit_and<>, Flow::kAnd>},
-                                                 {"or", decode_logic<std::bit_or<>, Flow::kOr>},
-                                                 {"xor", decode_logic<std::bit_xor<>, Flow::kCompute>},
-                                                 {"not", decode_not},
-                                                 {"cnot", decode_cnot},
-                                                 {"lop3", decode_lop3},
-                                                 {"shl", decode_shl},
-                                                 {"shr", decode_shr},
-                                                 {"shf", decode_shf},
-                                                 {"popc", decode_popc},
-                                                 {"clz", decode_clz},
-                                                 {"brev", decode_brev},
-                                                 {"bfind", decode_bfind},
-                                                 {"fns", decode_fns},
-                                                 {"bfe", decode_bfe},
-                                                 {"bfi", decode_bfi},
-                                                 {"szext", decode_szext},
-                                                 {"bmsk", decode_bmsk},
-                                                 {"prmt", decode_prmt}});
+constexpr auto kBitOpcodes = std::to_array<Opcode>({{"and", decode_logic<std::bit_and<>, Flow::kAnd>},
+                                                    {"or", decode_logic<std::bit_or<>, Flow::kOr>},
+                                                    {"xor", decode_logic<std::bit_xor<>, Flow::kCompute>},
+                                                    {"not", decode_not},
+                                                    {"cnot", decode_cnot},
+                                                    {"lop3", decode_lop3},
+                                                    {"shl", decode_shl},
+                                                    {"shr", decode_shr},
+                                                    {"shf", decode_shf},
+                                                    {"popc", decode_popc},
+                                                    {"clz", decode_clz},
+                                                    {"brev", decode_brev},
+                                                    {"bfind", decode_bfind},
+                                                    {"fns", decode_fns},
+                                                    {"bfe", decode_bfe},
+                                                    {"bfi", decode_bfi},
+                                                    {"szext", decode_szext},
+                                                    {"bmsk", decode_bmsk},
+                                                    {"prmt", decode_prmt}});
 
 }  // namespace
 
-Opcodes bit_opcodes() { return kOpcodes; }
+Opcodes bit_opcodes() { return kBitOpcodes; }
 
 }  // namespace ridge::vgpu

@@ -148,15 +148,15 @@ void decode_activemask(Decoder& decoder) {
   decoder.write(decoder.type({Type::kB32}));
 }
 
-constexpr auto kOpcodes = std::to_array<Opcode>({{"shfl", decode_shfl},
-                                                 {"vote", decode_vote},
-                                                 {"match", decode_match},
-                                                 {"redux", decode_redux},
-                                                 {"elect", decode_elect},
-                                                 {"activemask", decode_activemask}});
+constexpr auto kCollectiveOpcodes = std::to_array<Opcode>({{"shfl", decode_shfl},
+                                                           {"vote", decode_vote},
+                                                           {"match", decode_match},
+                                                           {"redux", decode_redux},
+                                                           {"elect", decode_elect},
+                                                           {"activemask", decode_activemask}});
 
 }  // namespace
 
-Opcodes collective_opcodes() { return kOpcodes; }
+Opcodes collective_opcodes() { return kCollectiveOpcodes; }
 
 }  // namespace ridge::vgpu

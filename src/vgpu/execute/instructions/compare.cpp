@@ -133,7 +133,7 @@ void decode_select(Decoder& decoder) {
   decoder.add(decoder.compute(hidden, Type::kPred, {decoder.source_of(decoder.take(), tested)}));
 }
 
-constexpr auto kOpcodes = std::to_array<Opcode>(
+constexpr auto kCompareOpcodes = std::to_array<Opcode>(
     {{"setp", decode_setp}, {"set", decode_set}, {"selp", decode_select}, {"slct", decode_select}});
 
 }  // namespace
@@ -152,6 +152,6 @@ uint8_t take_extreme_flags(Decoder& decoder) {
   return (decoder.accept("NaN") ? kPropagateNan : 0) | (xor_sign ? kXorSign : 0);
 }
 
-Opcodes compare_opcodes() { return kOpcodes; }
+Opcodes compare_opcodes() { return kCompareOpcodes; }
 
 }  // namespace ridge::vgpu

@@ -204,20 +204,20 @@ void decode_stack_pointer(Decoder& decoder) {
   saves ? decoder.write(type) : decoder.read(type);
 }
 
-constexpr auto kOpcodes = std::to_array<Opcode>({{"bra", decode_bra},
-                                                 {"brx", decode_brx},
-                                                 {"call", decode_call},
-                                                 {"ret", decode_leave<leave_function>},
-                                                 {"exit", decode_leave<leave_kernel>},
-                                                 {"trap", decode_leave<trap>},
-                                                 {"brkpt", decode_leave<trap>},
-                                                 {"nanosleep", decode_nanosleep},
-                                                 {"pmevent", decode_pmevent},
-                                                 {"setmaxnreg", decode_setmaxnreg},
-                                                 {"griddepcontrol", decode_griddepcontrol},
-                                                 {"alloca", decode_alloca},
-                                                 {"stacksave", decode_stack_pointer},
-                                                 {"stackrestore", decode_stack_pointer}});
+constexpr auto kControlOpcodes = std::to_array<Opcode>({{"bra", decode_bra},
+                                                        {"brx", decode_brx},
+                                                        {"call", decode_call},
+                                                        {"ret", decode_leave<leave_function>},
+                                                        {"exit", decode_leave<leave_kernel>},
+                                                        {"trap", decode_leave<trap>},
+                                                        {"brkpt", decode_leave<trap>},
+                                                        {"nanosleep", decode_nanosleep},
+                                                        {"pmevent", decode_pmevent},
+                                                        {"setmaxnreg", decode_setmaxnreg},
+                                                        {"griddepcontrol", decode_griddepcontrol},
+                                                        {"alloca", decode_alloca},
+                                                        {"stacksave", decode_stack_pointer},
+                                                        {"stackrestore", decode_stack_pointer}});
 
 }  // namespace
 
@@ -225,6 +225,6 @@ Instruction hidden_jump() {
   return {.run = branch, .hidden = true, .pipe = Pipe::kControl, .control = Control::kBranch, .opcode = "bra"};
 }
 
-Opcodes control_opcodes() { return kOpcodes; }
+Opcodes control_opcodes() { return kControlOpcodes; }
 
 }  // namespace ridge::vgpu

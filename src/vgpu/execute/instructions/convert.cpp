@@ -227,10 +227,10 @@ void decode_cvt(Decoder& decoder) {
   decode_general(decoder);
 }
 
-constexpr auto kOpcodes = std::to_array<Opcode>({{"cvt", decode_cvt}});
+constexpr auto kConvertOpcodes = std::to_array<Opcode>({{"cvt", decode_cvt}});
 
 }  // namespace
 
-Opcodes convert_opcodes() { return kOpcodes; }
+Opcodes convert_opcodes() { return kConvertOpcodes; }
 
 }  // namespace ridge::vgpu

@@ -76,7 +76,7 @@ void decode_fma(Decoder& decoder) {
   decode_exact<decltype(kFma), float, float, float>(decoder);
 }
 
-void decode_div(Decoder& decoder) {
+void decode_float_div(Decoder& decoder) {
   if (decoder.accept("approx")) {
     if (is_double(decoder)) decoder.unsupported();
     // The card multiplies by the reciprocal, which it flushes for divisors above 2^126.
@@ -147,7 +147,7 @@ void decode_sign(Decoder& decoder) {
   elementwise(decoder, vectorised([](float a, Form f) { return canonical(Op{}(flushed(a, f))); }), Pipe::kF32);
 }
 
-void decode_abs(Decoder& decoder) {
+void decode_float_abs(Decoder& decoder) {
   constexpr auto kAbs = [](auto a) { return std::abs(a); };
   decode_sign<decltype(kAbs)>(decoder);
 }
@@ -190,29 +190,29 @@ void decode_testp(Decoder& decoder) {
                                           : each_lane([](float a, Form f) { return is_of_class(a, f); }));
 }
 
-constexpr auto kOpcodes = std::to_array<Opcode>({{"add", decode_binary<std::plus<>>},
-                                                 {"sub", decode_binary<std::minus<>>},
-                                                 {"mul", decode_binary<std::multiplies<>>},
-                                                 {"fma", decode_fma},
-                                                 {"mad", decode_fma},
-                                                 {"div", decode_div},
-                                                 {"rcp", decode_rcp},
-                                                 {"sqrt", decode_sqrt},
-                                                 {"rsqrt", decode_rsqrt},
-                                                 {"sin", decode_approximate<sinf>},
-                                                 {"cos", decode_approximate<cosf>},
-                                                 {"lg2", decode_approximate<log2f>},
-                                                 {"ex2", decode_approximate<exp2f>},
-                                                 {"tanh", decode_approximate<tanhf>},
-                                                 {"neg", decode_sign<std::negate<>>},
-                                                 {"abs", decode_abs},
-                                                 {"copysign", decode_copysign},
-                                                 {"min", decode_extreme<false>},
-                                                 {"max", decode_extreme<true>},
-                                                 {"testp", decode_testp}});
+constexpr auto kFloatOpcodes = std::to_array<Opcode>({{"add", decode_binary<std::plus<>>},
+                                                      {"sub", decode_binary<std::minus<>>},
+                                                      {"mul", decode_binary<std::multiplies<>>},
+                                                      {"fma", decode_fma},
+                                                      {"mad", decode_fma},
+                                                      {"div", decode_float_div},
+                                                      {"rcp", decode_rcp},
+                                                      {"sqrt", decode_sqrt},
+                                                      {"rsqrt", decode_rsqrt},
+                                                      {"sin", decode_approximate<sinf>},
+                                                      {"cos", decode_approximate<cosf>},
+                                                      {"lg2", decode_approximate<log2f>},
+                                                      {"ex2", decode_approximate<exp2f>},
+                                                      {"tanh", decode_approximate<tanhf>},
+                                                      {"neg", decode_sign<std::negate<>>},
+                                                      {"abs", decode_float_abs},
+                                                      {"copysign", decode_copysign},
+                                                      {"min", decode_extreme<false>},
+                                                      {"max", decode_extreme<true>},
+                                                      {"testp", decode_testp}});
 
 }  // namespace
 
-Opcodes float_opcodes() { return kOpcodes; }
+Opcodes float_opcodes() { return kFloatOpcodes; }
 
 }  // namespace ridge::vgpu

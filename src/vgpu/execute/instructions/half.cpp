@@ -55,7 +55,7 @@ struct Binary {
 };
 
 template <class Op>
-void decode_binary(Decoder& decoder) {
+void decode_half_binary(Decoder& decoder) {
   const bool bf16 = is_bf16(decoder);
   elementwise(decoder,
               bf16 ? common<Bf16, Binary<Op>, uint32_t, uint32_t>(decoder.form())
@@ -89,7 +89,7 @@ struct Fused {
   }
 };
 
-void decode_fma(Decoder& decoder) {
+void decode_half_fma(Decoder& decoder) {
   const bool bf16 = is_bf16(decoder);
   elementwise(decoder,
               bf16 ? common<Bf16, Fused<double>, uint32_t, uint32_t, uint32_t>(decoder.form())
@@ -104,13 +104,13 @@ void decode_rare(Decoder& decoder, Pipe pipe) {
 }
 
 template <bool kMax>
-void decode_extreme(Decoder& decoder) {
+void decode_half_extreme(Decoder& decoder) {
   decoder.form().mode = take_extreme_flags(decoder);
   constexpr auto kPick = [](float a, float b, Form f) { return flagged_extreme(a, b, kMax, f.mode); };
   decode_rare<decltype(kPick), uint32_t, uint32_t>(decoder, Pipe::kF16);
 }
 
-void decode_neg(Decoder& decoder) { decode_rare<std::negate<float>, uint32_t>(decoder, Pipe::kF16); }
+void decode_half_neg(Decoder& decoder) { decode_rare<std::negate<float>, uint32_t>(decoder, Pipe::kF16); }
 
 template <float (*kFunction)(float), Pipe kPipe>
 void decode_unary(Decoder& decoder) {
@@ -119,19 +119,19 @@ void decode_unary(Decoder& decoder) {
   decode_rare<decltype(kApply), uint32_t>(decoder, kPipe);
 }
 
-constexpr auto kOpcodes = std::to_array<Opcode>({{"add", decode_binary<std::plus<>>},
-                                                 {"sub", decode_binary<std::minus<>>},
-                                                 {"mul", decode_binary<std::multiplies<>>},
-                                                 {"fma", decode_fma},
-                                                 {"min", decode_extreme<false>},
-                                                 {"max", decode_extreme<true>},
-                                                 {"neg", decode_neg},
-                                                 {"abs", decode_unary<fabsf, Pipe::kF16>},
-                                                 {"ex2", decode_unary<exp2f, Pipe::kSpecial>},
-                                                 {"tanh", decode_unary<tanhf, Pipe::kSpecial>}});
+constexpr auto kHalfOpcodes = std::to_array<Opcode>({{"add", decode_half_binary<std::plus<>>},
+                                                     {"sub", decode_half_binary<std::minus<>>},
+                                                     {"mul", decode_half_binary<std::multiplies<>>},
+                                                     {"fma", decode_half_fma},
+                                                     {"min", decode_half_extreme<false>},
+                                                     {"max", decode_half_extreme<true>},
+                                                     {"neg", decode_half_neg},
+                                                     {"abs", decode_unary<fabsf, Pipe::kF16>},
+                                                     {"ex2", decode_unary<exp2f, Pipe::kSpecial>},
+                                                     {"tanh", decode_unary<tanhf, Pipe::kSpecial>}});
 
 }  // namespace
 
-Opcodes half_opcodes() { return kOpcodes; }
+Opcodes half_opcodes() { return kHalfOpcodes; }
 
 }  // namespace ridge::vgpu

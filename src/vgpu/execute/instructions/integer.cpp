@@ -251,25 +251,25 @@ void decode_min_max(Decoder& decoder) {
               }));
 }
 
-constexpr auto kOpcodes = std::to_array<Opcode>({{"add", decode_add},
-                                                 {"addc", decode_add},
-                                                 {"sub", decode_sub},
-                                                 {"subc", decode_sub},
-                                                 {"mul", decode_mul},
-                                                 {"mad", decode_mad},
-                                                 {"madc", decode_mad},
-                                                 {"mul24", decode_24},
-                                                 {"mad24", decode_24},
-                                                 {"div", decode_div},
-                                                 {"rem", decode_rem},
-                                                 {"sad", decode_sad},
-                                                 {"abs", decode_abs},
-                                                 {"neg", decode_neg},
-                                                 {"min", decode_min_max},
-                                                 {"max", decode_min_max}});
+constexpr auto kIntegerOpcodes = std::to_array<Opcode>({{"add", decode_add},
+                                                        {"addc", decode_add},
+                                                        {"sub", decode_sub},
+                                                        {"subc", decode_sub},
+                                                        {"mul", decode_mul},
+                                                        {"mad", decode_mad},
+                                                        {"madc", decode_mad},
+                                                        {"mul24", decode_24},
+                                                        {"mad24", decode_24},
+                                                        {"div", decode_div},
+                                                        {"rem", decode_rem},
+                                                        {"sad", decode_sad},
+                                                        {"abs", decode_abs},
+                                                        {"neg", decode_neg},
+                                                        {"min", decode_min_max},
+                                                        {"max", decode_min_max}});
 
 }  // namespace
 
-Opcodes integer_opcodes() { return kOpcodes; }
+Opcodes integer_opcodes() { return kIntegerOpcodes; }
 
 }  // namespace ridge::vgpu

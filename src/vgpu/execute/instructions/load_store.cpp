@@ -259,18 +259,18 @@ void decode_fence(Decoder& decoder) {
   decoder.use(fence, Pipe::kSync);
 }
 
-constexpr auto kOpcodes = std::to_array<Opcode>({{"ld", decode_ld},
-                                                 {"ldu", decode_ld},
-                                                 {"st", decode_st},
-                                                 {"prefetch", decode_prefetch},
-                                                 {"prefetchu", decode_prefetch},
-                                                 {"applypriority", decode_prefetch},
-                                                 {"createpolicy", decode_createpolicy},
-                                                 {"fence", decode_fence},
-                                                 {"membar", decode_fence}});
+constexpr auto kLoadStoreOpcodes = std::to_array<Opcode>({{"ld", decode_ld},
+                                                          {"ldu", decode_ld},
+                                                          {"st", decode_st},
+                                                          {"prefetch", decode_prefetch},
+                                                          {"prefetchu", decode_prefetch},
+                                                          {"applypriority", decode_prefetch},
+                                                          {"createpolicy", decode_createpolicy},
+                                                          {"fence", decode_fence},
+                                                          {"membar", decode_fence}});
 
 }  // namespace
 
-Opcodes load_store_opcodes() { return kOpcodes; }
+Opcodes load_store_opcodes() { return kLoadStoreOpcodes; }
 
 }  // namespace ridge::vgpu

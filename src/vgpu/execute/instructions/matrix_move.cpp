@@ -73,7 +73,7 @@ void decode_movmatrix(Decoder& decoder) {
   decoder.read(Type::kB32);
 }
 
-constexpr auto kOpcodes = std::to_array<Opcode>(
+constexpr auto kMatrixMoveOpcodes = std::to_array<Opcode>(
     {{"ldmatrix", decode_ldmatrix}, {"stmatrix", decode_stmatrix}, {"movmatrix", decode_movmatrix}});
 
 }  // namespace
@@ -95,6 +95,6 @@ Row transposed(const Row& tile) {
   return std::bit_cast<Row>(lines);
 }
 
-Opcodes matrix_move_opcodes() { return kOpcodes; }
+Opcodes matrix_move_opcodes() { return kMatrixMoveOpcodes; }
 
 }  // namespace ridge::vgpu

@@ -198,10 +198,10 @@ void decode_mbarrier(Decoder& decoder) {
   if (verb == kTry && decoder.operands_left() > 0) decoder.read(Type::kU32);
 }
 
-constexpr auto kOpcodes = std::to_array<Opcode>({{"mbarrier", decode_mbarrier}});
+constexpr auto kMbarrierOpcodes = std::to_array<Opcode>({{"mbarrier", decode_mbarrier}});
 
 }  // namespace
 
-Opcodes mbarrier_opcodes() { return kOpcodes; }
+Opcodes mbarrier_opcodes() { return kMbarrierOpcodes; }
 
 }  // namespace ridge::vgpu

@@ -25,7 +25,7 @@ void decode_mma(Decoder& decoder) {
   take_fragments(decoder);
 }
 
-constexpr auto kOpcodes = std::to_array<Opcode>({{"mma", decode_mma}});
+constexpr auto kMmaOpcodes = std::to_array<Opcode>({{"mma", decode_mma}});
 
 }  // namespace
 
@@ -88,6 +88,6 @@ bool gather_whole_warp(Warp& warp, const Instruction& instruction, Mask lanes) {
   return warp.gather(instruction, lanes) != 0;
 }
 
-Opcodes mma_opcodes() { return kOpcodes; }
+Opcodes mma_opcodes() { return kMmaOpcodes; }
 
 }  // namespace ridge::vgpu

@@ -136,14 +136,14 @@ void decode_getctarank(Decoder& decoder) {
   decoder.read(decoder.type({Type::kU32, Type::kU64}));
 }
 
-constexpr auto kOpcodes = std::to_array<Opcode>({{"mov", decode_mov},
-                                                 {"cvta", decode_cvta},
-                                                 {"isspacep", decode_isspacep},
-                                                 {"mapa", decode_mapa},
-                                                 {"getctarank", decode_getctarank}});
+constexpr auto kMoveOpcodes = std::to_array<Opcode>({{"mov", decode_mov},
+                                                     {"cvta", decode_cvta},
+                                                     {"isspacep", decode_isspacep},
+                                                     {"mapa", decode_mapa},
+                                                     {"getctarank", decode_getctarank}});
 
 }  // namespace
 
-Opcodes move_opcodes() { return kOpcodes; }
+Opcodes move_opcodes() { return kMoveOpcodes; }
 
 }  // namespace ridge::vgpu

@@ -95,25 +95,25 @@ void decode_video(Decoder& decoder) {
   elementwise(decoder, each_lane([](uint32_t a, uint32_t b, uint32_t c, Form f) { return video(a, b, c, f); }));
 }
 
-constexpr auto kOpcodes = std::to_array<Opcode>({{"dp4a", decode_dp4a},
-                                                 {"dp2a", decode_dp2a},
-                                                 {"vadd2", decode_video<kAdd>},
-                                                 {"vadd4", decode_video<kAdd>},
-                                                 {"vsub2", decode_video<kSubtract>},
-                                                 {"vsub4", decode_video<kSubtract>},
-                                                 {"vavrg2", decode_video<kAverage>},
-                                                 {"vavrg4", decode_video<kAverage>},
-                                                 {"vabsdiff2", decode_video<kDistance>},
-                                                 {"vabsdiff4", decode_video<kDistance>},
-                                                 {"vmin2", decode_video<kMin>},
-                                                 {"vmin4", decode_video<kMin>},
-                                                 {"vmax2", decode_video<kMax>},
-                                                 {"vmax4", decode_video<kMax>},
-                                                 {"vset2", decode_video<kCompare>},
-                                                 {"vset4", decode_video<kCompare>}});
+constexpr auto kPackedOpcodes = std::to_array<Opcode>({{"dp4a", decode_dp4a},
+                                                       {"dp2a", decode_dp2a},
+                                                       {"vadd2", decode_video<kAdd>},
+                                                       {"vadd4", decode_video<kAdd>},
+                                                       {"vsub2", decode_video<kSubtract>},
+                                                       {"vsub4", decode_video<kSubtract>},
+                                                       {"vavrg2", decode_video<kAverage>},
+                                                       {"vavrg4", decode_video<kAverage>},
+                                                       {"vabsdiff2", decode_video<kDistance>},
+                                                       {"vabsdiff4", decode_video<kDistance>},
+                                                       {"vmin2", decode_video<kMin>},
+                                                       {"vmin4", decode_video<kMin>},
+                                                       {"vmax2", decode_video<kMax>},
+                                                       {"vmax4", decode_video<kMax>},
+                                                       {"vset2", decode_video<kCompare>},
+                                                       {"vset4", decode_video<kCompare>}});
 
 }  // namespace
 
-Opcodes packed_opcodes() { return kOpcodes; }
+Opcodes packed_opcodes() { return kPackedOpcodes; }
 
 }  // namespace ridge::vgpu

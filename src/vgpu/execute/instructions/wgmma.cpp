@@ -155,10 +155,10 @@ void decode_wgmma(Decoder& decoder) {
   if (kHandlers[verb] == wait) decoder.instruction().immediate = decoder.take_integer(0, INT32_MAX);
 }
 
-constexpr auto kOpcodes = std::to_array<Opcode>({{"wgmma", decode_wgmma}});
+constexpr auto kWgmmaOpcodes = std::to_array<Opcode>({{"wgmma", decode_wgmma}});
 
 }  // namespace
 
-Opcodes wgmma_opcodes() { return kOpcodes; }
+Opcodes wgmma_opcodes() { return kWgmmaOpcodes; }
 
 }  // namespace ridge::vgpu

@@ -184,10 +184,10 @@ void decode_wmma(Decoder& decoder) {
   verb == 2 ? decode_product(decoder, shape) : decode_move(decoder, shape, verb == 0);
 }
 
-constexpr auto kOpcodes = std::to_array<Opcode>({{"wmma", decode_wmma}});
+constexpr auto kWmmaOpcodes = std::to_array<Opcode>({{"wmma", decode_wmma}});
 
 }  // namespace
 
-Opcodes wmma_opcodes() { return kOpcodes; }
+Opcodes wmma_opcodes() { return kWmmaOpcodes; }
 
 }  // namespace ridge::vgpu
