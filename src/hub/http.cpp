@@ -152,6 +152,7 @@ std::string HttpClient::get(const Request& request) {
       request.accept.empty() ? nullptr : curl_slist_append(nullptr, ("Accept: " + request.accept).c_str()),
       curl_slist_free_all);
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
+  curl_easy_setopt(curl, request.head ? CURLOPT_NOBODY : CURLOPT_HTTPGET, 1L);
   curl_easy_setopt(curl, CURLOPT_URL, (settings_.endpoint + request.path).c_str());
   curl_easy_setopt(curl, CURLOPT_RANGE, range == "0-" ? nullptr : range.c_str());
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);

@@ -41,6 +41,7 @@ struct Request {
   // Called several times a second; may throw to cancel.
   std::function<void()> tick;
   std::string accept;  // the Accept header, or empty
+  bool head = false;   // asks for the headers alone
 };
 
 // GET requests to the hub over one connection. Redirects are followed, and the token goes to the endpoint alone.

@@ -134,7 +134,8 @@ Listing fetch_listing(HttpClient& http, const std::string& repository, const std
     std::vector<RemoteFile> files = fetch_files(http, repository, "main", tick);
     if (files.empty()) throw;
     const RemoteFile& smallest = *std::ranges::min_element(files, {}, &RemoteFile::size);
-    fetch_answer(http, fmt::format("/{}/resolve/main/{}", repository, escape_path(smallest.path)), tick);
+    const std::string path = fmt::format("/{}/resolve/main/{}", repository, escape_path(smallest.path));
+    with_retries([&] { http.get({.path = path, .tick = tick, .head = true}); }, [] { return 0; }, tick);
     return {checked(http.header("X-Repo-Commit")), std::move(files)};
   }
 }
