@@ -142,10 +142,11 @@ TEST(InstructionSets, TheDefaultIsTheWidestThatHasRunOnHardwareAndThatTheLeversA
   std::vector<InstructionSet> sets(instruction_sets().begin(), instruction_sets().end());
   for (InstructionSet& set : sets) set.supported = [] { return true; };
 #if defined(__x86_64__)
-  EXPECT_EQ(choose_set(sets, {}).id, "avx512");
-  EXPECT_EQ(choose_set(sets, {.disabled = {"avx512"}}).id, "avx2");
+  EXPECT_EQ(choose_set(sets, {}).id, "amx");
+  EXPECT_EQ(choose_set(sets, {.disabled = {"amx"}}).id, "avx512");
+  EXPECT_EQ(choose_set(sets, {.disabled = {"avx512"}}).id, "avx-vnni");
   EXPECT_EQ(choose_set(sets, {.disabled = {"avx2"}}).id, "portable");
-  EXPECT_EQ(choose_set(sets, {.instruction_set = "amx"}).id, "amx");
+  EXPECT_EQ(choose_set(sets, {.instruction_set = "avx512-bf16"}).id, "avx512-bf16");
   EXPECT_THAT([&] { choose_set(sets, {.disabled = {"avx512"}, .instruction_set = "amx"}); },
               ThrowsMessage<UsageError>(HasSubstr("--disable avx512 rules out")));
 #else

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "backends/common/resident_weights.h"
 #include "backends/cpu/cache_pool.h"
 #include "backends/cpu/instruction_sets.h"
 #include "backends/cpu/limits.h"
@@ -24,7 +25,7 @@ class CpuBackend final : public Backend {
   std::string description() const override { return workers_.description(); }
 
   std::vector<Lever> levers() const override {
-    return {{"avx512", "the AVX-512 kernels; without them, AVX2"},
+    return {{"avx512", "the AVX-512 and AMX kernels; without them, AVX-VNNI or AVX2"},
             {"avx2", "the AVX2 kernels and all wider ones; without them, portable code"},
             {"repack", "weights copied into interleaved panels at load; without it, they run from the file"},
             {"streams", "each thread of a decode step reading four panels at once; without it, one"}};
@@ -71,8 +72,8 @@ class CpuBackend final : public Backend {
     const MemoryNeed need = memory_need(graph, options);
     if (!repack_) return 0;
     const uint64_t free = free_bytes();
-    const uint64_t room = free - std::min(free, need.work);
-    return need.weights <= room ? UINT64_MAX : room / 2;
+    const uint64_t resident = resident_weight_bytes(need.weights, free - std::min(free, need.work));
+    return resident == need.weights ? UINT64_MAX : resident;
   }
 
   Workers workers_;

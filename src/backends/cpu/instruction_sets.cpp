@@ -98,10 +98,10 @@ constexpr InstructionSet kSets[] = {
     {"portable", true, [] { return true; }, whole<portable::kKernels>},
 #if defined(__x86_64__)
     {"avx2", true, has_avx2, whole<avx2::kKernels>},
-    {"avx-vnni", false, has_avx_vnni, whole<avx_vnni::kKernels>},
+    {"avx-vnni", true, has_avx_vnni, whole<avx_vnni::kKernels>},
     {"avx512", true, has_avx512, whole<avx512::kKernels>},
-    {"avx512-bf16", false, has_avx512_bf16, extended<avx512_bf16::extend>},
-    {"amx", false, has_amx, extended<amx::extend>},
+    {"avx512-bf16", true, has_avx512_bf16, extended<avx512_bf16::extend>, false},
+    {"amx", true, has_amx, extended<amx::extend>},
 #elif defined(__aarch64__)
     {"neon-dot", false, has_neon_dot, whole<neon_dot::kKernels>},
     {"neon-i8mm", false, has_neon_i8mm, whole<neon_i8mm::kKernels>},
@@ -127,7 +127,7 @@ const InstructionSet& choose_set(std::span<const InstructionSet> sets, const Bac
   const std::string& name = options.instruction_set;
   if (name.empty()) {
     auto set = end - 1;
-    while (!set->proven || !set->supported()) --set;
+    while (!set->proven || !set->gains || !set->supported()) --set;
     return *set;
   }
   const auto set =

@@ -15,13 +15,15 @@ struct InstructionSet {
   bool proven;
   bool (*supported)();          // by this processor and system
   const Kernels& (*kernels)();  // only where it is supported
+  bool gains = true;            // whether it beat the set before it, where it was timed. If not, it is no default
 };
 
 // Those that this build has, from the narrowest to the widest.
 std::span<const InstructionSet> instruction_sets();
 
-// The set that the options name, or else the widest proven one that this processor has and the levers allow. A name
-// that is unknown or that a lever rules out is a UsageError, and a set that the processor lacks a DeviceError.
+// The set that the options name, or else the widest proven one that gains, that this processor has and that the levers
+// allow. A name that is unknown or that a lever rules out is a UsageError, and a set that the processor lacks a
+// DeviceError.
 const InstructionSet& choose_set(std::span<const InstructionSet> sets, const BackendOptions& options);
 
 // Those of the set that is chosen among this build's.

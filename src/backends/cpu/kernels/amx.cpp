@@ -105,6 +105,7 @@ void multiply_unpacked(const UnpackedProduct& product) {
 void multiply_bf16(const PanelProduct& product) {
   constexpr int kPairsAtOnce = kRowBytes / sizeof(uint32_t);
   int configured = 0;
+  LaterPairs later(product);
   for_each_bf16_chunk(product, [&](const std::byte* weights, int pairs, const std::byte* x, float* sums) {
     for (int first = 0; first < product.tokens; first += kMatrixUnitTokens) {
       const int tokens = smaller(product.tokens - first, kMatrixUnitTokens);
@@ -114,7 +115,7 @@ void multiply_bf16(const PanelProduct& product) {
       _tile_loadd(0, own, kPanelBytes);
       _tile_loadd(1, own + kLanes, kPanelBytes);
       for (int pair = 0; pair < pairs; pair += kPairsAtOnce) {
-        if (first == 0) prefetch<kPairsAtOnce * kPairBytes, 2>(weights + (pairs + pair) * kPairBytes);
+        for (int i = 0; first == 0 && i < kPairsAtOnce; ++i) later.request_one();
         _tile_loadd(4, x + first * kBf16TokenBytes + pair * sizeof(uint32_t), kBf16TokenBytes);
         load_weights(weights + pair * kPairBytes);
         _tile_dpbf16ps(0, 4, 6);

@@ -5,14 +5,14 @@
 namespace ridge::backends::cpu::RIDGE_ISA {
 namespace {
 
-// Requests the same part of the weights `ahead` bytes on.
+// `later` may be null.
 template <int kTokens>
-void multiply_tile(const std::byte* weights, int pairs, int ahead, const std::byte* x, float* sums) {
+void multiply_tile(const std::byte* weights, int pairs, LaterPairs* later, const std::byte* x, float* sums) {
   Floats tile[kTokens * kPanelVectors];
   RIDGE_UNROLL
   for (int i = 0; i < kTokens * kPanelVectors; ++i) tile[i] = load<Floats>(sums + i * kLanes);
   for (int pair = 0; pair < pairs; ++pair, weights += kPairBytes, x += sizeof(uint32_t)) {
-    prefetch<kPairBytes>(weights + ahead);
+    if (later != nullptr) later->request_one();
     const __m512bh rows[] = {load<__m512bh>(weights), load<__m512bh>(weights + sizeof(Words))};
     RIDGE_UNROLL
     for (int i = 0; i < kTokens * kPanelVectors; ++i) {
@@ -25,10 +25,11 @@ void multiply_tile(const std::byte* weights, int pairs, int ahead, const std::by
 }
 
 void multiply_bf16(const PanelProduct& product) {
+  LaterPairs later(product);
   for_each_bf16_chunk(product, [&](const std::byte* weights, int pairs, const std::byte* x, float* sums) {
     for_each_tile<kFloatTileTokens>(product.tokens, [&]<int kTokens>(int first) {
-      const int ahead = first == 0 ? pairs * kPairBytes : 0;
-      multiply_tile<kTokens>(weights, pairs, ahead, x + first * kBf16TokenBytes, sums + first * kPanelRows);
+      multiply_tile<kTokens>(weights, pairs, first == 0 ? &later : nullptr, x + first * kBf16TokenBytes,
+                             sums + first * kPanelRows);
     });
   });
 }

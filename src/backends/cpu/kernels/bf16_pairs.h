@@ -32,6 +32,18 @@ RIDGE_INLINE void for_each_bf16_chunk(const PanelProduct& product, const Visit& 
   }
 }
 
+// Requests a product's weights a chunk ahead of their use. That much of several panels is too much for the first-level
+// cache, so it goes to the second.
+class LaterPairs {
+ public:
+  RIDGE_INLINE explicit LaterPairs(const PanelProduct& product) : streams_(product, kChunkColumns / 2 * kPairBytes) {}
+
+  RIDGE_INLINE void request_one() { streams_.request<kPairBytes, 2>(); }
+
+ private:
+  Streams streams_;
+};
+
 // As Kernels::spin_bf16.
 template <void (*kMultiply)(const PanelProduct&)>
 double spin_bf16() {

@@ -165,9 +165,9 @@ class Streams {
   RIDGE_INLINE Streams(const PanelProduct& product, int64_t lead)
       : first_(product.panel + lead), stride_(product.panel_stride), span_(product.panels * stride_) {}
 
-  template <int kBytes>
+  template <int kBytes, int kLocality = kWeightLocality>
   RIDGE_INLINE void request() {
-    prefetch<kBytes, kWeightLocality>(first_ + offset_);
+    prefetch<kBytes, kLocality>(first_ + offset_);
     offset_ += stride_;
     if (offset_ != span_) return;
     offset_ = 0;
