@@ -29,6 +29,7 @@ PARTS = {
         (README, "headline-cuda", tables.headline),
     ],
     "speed-cpu": [(PAGE, "speed-cpu", cpu_peers.comparison), (README, "headline-cpu", tables.headline)],
+    "speed-avx512": [(PAGE, "speed-avx512", cpu_peers.comparison)],
     "checks-cpu": [(PAGE, "checks-cpu", tables.checks)],
     "speed-models": [(PAGE, "speed-models", tables.models), (README, "headline-models", tables.models_headline)],
     "speed-types": [(PAGE, "speed-types", tables.types)],

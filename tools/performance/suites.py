@@ -113,4 +113,5 @@ SUITES = {
     "models": MODEL_ROWS,
     "types": TYPE_ROWS,
     "cpu": CPU_ROWS,
+    "avx512": [row for row in CPU_ROWS if row.depth < 8192],  # a second table, for such a processor
 }
