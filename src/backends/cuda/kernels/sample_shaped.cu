@@ -49,19 +49,11 @@ __device__ __noinline__ int list_from(const SampleParams& p, int output, int beg
 #pragma unroll 1
   for (; skipped > 0; --skipped) live &= live - 1;
   const int start = begin * kSampleChunk;
-  const auto load_next = [&] {
-    while (live == 0) live = tally::bins[++word];
-    const int chunk = word * kWarpLanes + __ffs(live) - 1;
-    live &= live - 1;
-    return RawLogits(p, output, chunk);
-  };
   int count = 0;
-  RawLogits next = load_next();
 #pragma unroll 1
-  for (int number = begin; number < end; ++number) {
-    const RawLogits raw = next;
-    if (number + 1 < end) next = load_next();
-    const ChunkLogits chunk(p, steering, raw);
+  for (int number = begin; number < end; ++number, live &= live - 1) {
+    while (live == 0) live = tally::bins[++word];
+    const ChunkLogits chunk(p, output, steering, word * kWarpLanes + __ffs(live) - 1);
 #pragma unroll
     for (int i = 0; i < kLaneLogits; ++i) {
       const bool kept = chunk.allowed[i] >= floor;
@@ -153,23 +145,10 @@ class Shaper {
     const Team team = alone ? Team{nullptr, 0, 1} : team_;
     warp_chunks_ = (live + team.size * kPickWarps - 1) / (team.size * kPickWarps);
     const int begin = team.warp() * warp_chunks_;
-    const int end = min(begin + warp_chunks_, live);
-    in_place_ = floor == kLowest && are_logits_a_list();
-    const int count = in_place_ ? max(min(end * kSampleChunk, p_.vocabulary) - begin * kSampleChunk, 0)
-                                : list_from(p_, output_, begin, end, floor);
-    kept_ = {team, listed_logits() + begin * kSampleChunk, count, floor, overview_.allowed_peak};
+    const int count = list_from(p_, output_, begin, min(begin + warp_chunks_, live), floor);
+    kept_ = {team, Lists(p_, output_).logits + begin * kSampleChunk, count, floor, overview_.allowed_peak};
     return true;
   }
-
-  // Whether a list of every token would only copy the logits.
-  RIDGE_INLINE bool are_logits_a_list() const {
-    const SteeringInfo steering = steering_of(p_, output_);
-    const bool in_quads = p_.vocabulary % 4 == 0 && reinterpret_cast<uintptr_t>(own_logits()) % sizeof(float4) == 0;
-    return in_quads && steering.mask_offset == 0 && steering.adjustments == 0;
-  }
-
-  RIDGE_INLINE const float* own_logits() const { return p_.logits + int64_t{output_} * p_.stride; }
-  RIDGE_INLINE const float* listed_logits() const { return in_place_ ? own_logits() : Lists(p_, output_).logits; }
 
   // Turns Mirostat into a floor or a top-k, and turns every other filter off.
   RIDGE_INLINE void take_mirostat() {
@@ -223,15 +202,6 @@ class Shaper {
     return products / (info_.temperature * block_sum(step * step));
   }
 
-  // The chunks' peaks are some of the survivors. Where those alone leave the best under XTC's threshold, as among many
-  // alike, it has nothing to drop.
-  RIDGE_INLINE bool may_have_top_choices() const {
-    const float mass = sum_chunks([&](const ChunkSummary& chunk) {
-      return chunk.allowed_peak > kLowest && kept_.has(chunk.allowed_peak) ? kept_.weight(chunk.allowed_peak) : 0.F;
-    });
-    return mass * more_.xtc_threshold < 1.001F;
-  }
-
   RIDGE_INLINE void filter() {
     if (has_top_k()) kept_.low = cut_by_count(kept_, info_.top_k);
     if (more_.typical_p < 1) {
@@ -240,7 +210,7 @@ class Shaper {
       const float centre = kept_.top - static_cast<float>(moments.y) / static_cast<float>(moments.x);
       const float radius = cut_by_mass(kept_, centre, more_.typical_p, 1), beyond = __fadd_ru(centre, radius);
       kept_.low = fmaxf(kept_.low, above(__fsub_rd(centre, radius)));
-      if (kept_.top >= beyond) kept_.top = kept_.largest([&](float logit) { return logit < beyond ? logit : kLowest; });
+      kept_.top = kept_.largest([&](float logit) { return logit < beyond ? logit : kLowest; });
     }
     if (info_.top_p < 1) {
       const float depth =
@@ -248,7 +218,7 @@ class Shaper {
       kept_.low = fmaxf(kept_.low, above(__fsub_rd(kept_.top, depth)));
     }
     kept_.low = fmaxf(kept_.low, kept_.top + logf(info_.min_p));
-    if (more_.xtc_threshold <= 0.5F && may_have_top_choices()) {
+    if (more_.xtc_threshold <= 0.5F) {
       const float least = more_.xtc_threshold * (static_cast<float>(kept_.moments().x) / kWholeMass);
       const float negated = kept_.largest([&](float logit) { return kept_.weight(logit) >= least ? -logit : kLowest; });
       kept_.top = fminf(kept_.top, -negated);
@@ -274,21 +244,21 @@ class Shaper {
     const tally::Place place = tally::locate(info_.temperature > 0 ? info_.draw : 0, 1);
     if (place.bin / kPickWarps != team.rank) return 0;
 
-    const float* logits = listed_logits();
+    const Lists lists(p_, output_);
     const int start = place.bin * warp_chunks_ * kSampleChunk, count = counts[place.bin % kPickWarps];
     const int share = (count + kPickThreads - 1) / kPickThreads;
     const int begin = start + threadIdx.x * share, end = min(begin + share, start + count);
     own = 0;
 #pragma unroll 1
-    for (int i = begin; i < end; ++i) own += mass_of(logits[i]);
+    for (int i = begin; i < end; ++i) own += mass_of(lists.logits[i]);
     const Mass before = Prefix<Mass>(own).before;
     if (place.rest <= before || place.rest - before > own) return 0;
     int chosen = begin - 1;
     Mass mass = 0;
 #pragma unroll 1
-    for (Mass running = before; running < place.rest; running += mass) mass = mass_of(logits[++chosen]);
-    const int token = in_place_ ? chosen : Lists(p_, output_).tokens[chosen];
-    const float logit = __ldcg(own_logits() + token);
+    for (Mass running = before; running < place.rest; running += mass) mass = mass_of(lists.logits[++chosen]);
+    const int token = lists.tokens[chosen];
+    const float logit = __ldcg(p_.logits + int64_t{output_} * p_.stride + token);
     const float probability = info_.temperature > 0 ? static_cast<float>(mass) / static_cast<float>(place.total) : 1;
     report(p_, output_, {token, overview_.logprob(logit)}, probability);
     return probability;
@@ -303,7 +273,6 @@ class Shaper {
   Overview overview_;
   float floor_ = kLowest;  // Mirostat's
   bool listed_ = false;    // whether the team's first block already has every token that matters
-  bool in_place_ = false;  // whether the logits themselves are the list
   float whole_mass_ = 0;   // of all allowed tokens, where top-p needs it and they are not all listed
   int warp_chunks_ = 0;    // that each warp lists
   Survivors kept_{};
