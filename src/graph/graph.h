@@ -226,18 +226,15 @@ struct SelectRows {};
 struct Sample {};
 
 enum class ExchangeKind {
-  kSum,     // (x) -> the sum of every rank's x, the same bits on each
-  kGather,  // (x) -> the columns of every rank's x, in the order of the ranks
-  kPass,    // (x) -> () on rank `from`, and () -> x on rank `to`
+  kSum,   // (x) -> the sum of every rank's x, the same bits on each
+  kPass,  // (x) -> () on rank `from`, and () -> x on rank `to`
 };
 
 // Where the ranks of a split model meet. Those that take part reach their exchanges in the same order.
 struct Exchange {
   ExchangeKind kind = ExchangeKind::kSum;
-  std::vector<int> widths;  // for a gather, each rank's columns
   int from = 0;
   int to = 0;
-  bool residual = false;  // for a sum: (x, r) -> r + the sum
 };
 
 using Operation = std::variant<Embed, Receive, RmsNorm, Add, Gate, Linear, Attention, SelectRows, Sample, EmbedPosition,

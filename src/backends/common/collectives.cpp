@@ -8,7 +8,7 @@ void check_exchange(const graph::Node& node, const Collectives* collectives) {
   if (collectives == nullptr) throw InputError("{} is an exchange between ranks, and there are none", node.name);
   const bool sums = std::get<graph::Exchange>(node.operation).kind == graph::ExchangeKind::kSum;
   if (node.inputs.size() + node.outputs.size() != (sums ? 2 : 1)) {
-    throw InputError("{} is neither a plain sum nor one end of a pass", node.name);
+    throw InputError("{} is neither a sum nor one end of a pass", node.name);
   }
 }
 
