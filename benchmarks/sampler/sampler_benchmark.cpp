@@ -55,6 +55,12 @@ BENCHMARK_CAPTURE(sample, penalties, Request{.penalties = {.repeat = 1.1F}, .bia
 BENCHMARK_CAPTURE(sample, top_n_sigma, Request{.shaping = {.top_n_sigma = 1}})->Apply(cases);
 BENCHMARK_CAPTURE(sample, typical, Request{.shaping = {.typical_p = 0.9F}})->Apply(cases);
 BENCHMARK_CAPTURE(sample, xtc, Request{.shaping = {.xtc_probability = 1}})->Apply(cases);
+BENCHMARK_CAPTURE(sample, all,
+                  Request{.penalties = {.repeat = 1.1F},
+                          .biases = {{70, 1}},
+                          .dry = {0.8F},
+                          .shaping = {.top_n_sigma = 4, .typical_p = 0.9F, .xtc_probability = 1}})
+    ->Apply(cases);
 BENCHMARK_CAPTURE(sample, mirostat_1, Request{.shaping = {.mirostat = 1}})->Apply(cases);
 BENCHMARK_CAPTURE(sample, mirostat_2, Request{.shaping = {.mirostat = 2}})->Apply(cases);
 
