@@ -10,7 +10,8 @@ namespace ridge::collectives {
 class Library {
  public:
   // Throws DeviceError, which names the `package` to install.
-  Library(const char* file, const char* package, int visibility) : file_(file), handle_(dlopen(file, RTLD_NOW | visibility)) {
+  Library(const char* file, const char* package, int visibility)
+      : file_(file), handle_(dlopen(file, RTLD_NOW | visibility)) {
     if (handle_ == nullptr) throw DeviceError("{} did not load; install {}", file, package);
   }
 

@@ -11,7 +11,8 @@ constexpr int64_t kMostCopiedValues = 16384;
 
 class LinkCollectives final : public backends::Collectives {
  public:
-  explicit LinkCollectives(std::shared_ptr<Link> link) : link_(std::move(link)), rank_(link_->rank()), ranks_(link_->size()) {}
+  explicit LinkCollectives(std::shared_ptr<Link> link)
+      : link_(std::move(link)), rank_(link_->rank()), ranks_(link_->size()) {}
 
   void sum(const float* term, float* total, int64_t count) override {
     const bool in_parts = ranks_ > 2 && count > kMostCopiedValues;

@@ -50,7 +50,8 @@ class ThreadLink final : public Link {
              queue.pop_front();
            });
       if (message.size() != receive.bytes.size()) {
-        fail(fmt::format("it expected {} bytes from rank {}, and got {}", receive.bytes.size(), receive.from, message.size()));
+        fail(fmt::format("it expected {} bytes from rank {}, and got {}", receive.bytes.size(), receive.from,
+                         message.size()));
         check();
       }
       std::ranges::copy(message, receive.bytes.begin());

@@ -57,7 +57,7 @@ class ExpertsNode {
   graph::Activation activation_;
   Projector gate_, up_, down_;
   InputForm input_form_, inner_form_;
-  std::vector<Pick> picks_;      // [row][used]; that of an expert that is not held has no slot
+  std::vector<Pick> picks_;  // [row][used]; that of an expert that is not held has no slot
   int slots_ = 0;
   std::vector<int> next_slots_;  // by expert
   std::vector<Group> groups_;

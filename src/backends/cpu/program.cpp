@@ -244,7 +244,8 @@ class CpuProgram final : public Program, public TimedProgram, public CopyingProg
     return [this, &node, &exchange, ahead = panels_after(node)] {
       collectives_->read_ahead(ahead);
       const bool sends = !node.inputs.empty();
-      run_exchange(exchange, *collectives_, sends ? input(node, 0) : nullptr, node.outputs.empty() ? nullptr : output(node),
+      run_exchange(exchange, *collectives_, sends ? input(node, 0) : nullptr,
+                   node.outputs.empty() ? nullptr : output(node),
                    std::ssize(frame_.whole(sends ? node.inputs[0] : node.outputs[0])));
     };
   }
@@ -277,7 +278,8 @@ uint64_t work_bytes(const graph::Graph& graph, const ProgramOptions& options, co
 }
 
 std::unique_ptr<Program> make_program(const graph::Graph& graph, const ProgramOptions& options,
-                                      std::shared_ptr<const WeightStore> weights, Workers& workers, Collectives* collectives) {
+                                      std::shared_ptr<const WeightStore> weights, Workers& workers,
+                                      Collectives* collectives) {
   return std::make_unique<CpuProgram>(graph, options, std::move(weights), workers, collectives);
 }
 

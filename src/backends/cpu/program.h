@@ -14,6 +14,6 @@ uint64_t work_bytes(const graph::Graph& graph, const ProgramOptions& options, co
 // A step runs within submit(), on the caller's thread and the workers. Every program is batch-invariant.
 std::unique_ptr<Program> make_program(const graph::Graph& graph, const ProgramOptions& options,
                                       std::shared_ptr<const WeightStore> weights, Workers& workers,
- Collectives* collectives = nullptr);
+                                      Collectives* collectives = nullptr);
 
 }  // namespace ridge::backends::cpu

@@ -14,7 +14,7 @@ bool is_exchange(const graph::Node& node) { return std::holds_alternative<graph:
 bool has_exchanges(const graph::Graph& graph) { return std::ranges::any_of(graph.nodes, is_exchange); }
 
 void wait_for_exchanges(const graph::Graph& graph, std::span<KernelLaunch> launches) {
-  for (int next = 0; KernelLaunch& launch : launches) {
+  for (int next = 0; KernelLaunch & launch : launches) {
     for (; next < launch.node; ++next) launch.dependent &= !is_exchange(graph.nodes[next]);
   }
 }

@@ -17,7 +17,7 @@ struct SharedExpert {
   const graph::Linear* gate = nullptr;
   const graph::Linear* down = nullptr;
   std::optional<graph::ValueId> residual;  // of a split model, only one rank has it
-  std::optional<graph::ValueId> logit;  // one column, whose sigmoid scales it
+  std::optional<graph::ValueId> logit;     // one column, whose sigmoid scales it
   std::vector<int> nodes;
 };
 

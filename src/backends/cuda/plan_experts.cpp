@@ -45,7 +45,8 @@ void Planner::add(const graph::Experts& experts, const graph::Node& node) {
 RoutingParams Planner::routing_of(const graph::Experts& experts, const graph::Node& node) const {
   const graph::Routing& routing = experts.routing;
   const int count = graph::routed_experts(graph_, node);
-  if (count > kMaxExperts) throw InputError("{} has {} experts, and the CUDA backend takes {}", node.name, count, kMaxExperts);
+  if (count > kMaxExperts)
+    throw InputError("{} has {} experts, and the CUDA backend takes {}", node.name, count, kMaxExperts);
   return {.logits = address_of(node.inputs[1]),
           .choice_bias = weights_.vector(routing.choice_bias),
           .expert_scales = weights_.vector(routing.expert_scales),
