@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
 #include <cstring>
 #include <fstream>
 
+#include "base/scratch_folder.h"
 #include "format/bytes.h"
 #include "format/outline.h"
 #include "format/readers.h"
@@ -18,26 +18,6 @@ namespace fs = std::filesystem;
 
 // A vocabulary of 260,000 tokens makes a header of about 12 MB.
 constexpr uint64_t kMaxHeaderBytes = 256 << 20;
-
-class TemporaryFolder {
- public:
-  TemporaryFolder() {
-    std::string name = (fs::temp_directory_path() / "ridge-headers-XXXXXX").string();
-    if (mkdtemp(name.data()) == nullptr) throw IoError("cannot make {}: {}", name, std::strerror(errno));
-    path_ = name;
-  }
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-
-  const fs::path& path() const { return path_; }
-
- private:
-  fs::path path_;
-};
 
 // Writes each file's header, and then a hole up to its real size, so that the usual readers open it and check it.
 class HeaderFetch {
@@ -152,7 +132,7 @@ class HeaderFetch {
   HttpClient http_;
   Listing listing_;
   Paths paths_;
-  TemporaryFolder folder_;  // the mappings outlive their files
+  ScratchFolder folder_;  // the mappings outlive their files
 };
 
 }  // namespace

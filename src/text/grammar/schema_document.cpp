@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/json_parsing.h"
+#include "base/percent_encoding.h"
 #include "text/grammar/grammar.h"
 #include "text/grammar/limits.h"
 #include "text/tokenizer/vocabulary.h"
@@ -39,21 +40,6 @@ Decimal decimal_of(const Json& number) {
   std::array<char, 400> digits{};
   const auto written = std::to_chars(digits.begin(), digits.end(), number.get<double>(), std::chars_format::fixed);
   return Decimal::parse({digits.data(), written.ptr});
-}
-
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  for (size_t at = 0; at < text.size(); ++at) {
-    uint8_t byte = 0;
-    const char* digits = text.data() + at + 1;
-    if (text[at] == '%' && at + 2 < text.size() && std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2) {
-      decoded += static_cast<char>(byte);
-      at += 2;
-    } else {
-      decoded += text[at];
-    }
-  }
-  return decoded;
 }
 
 // Resolves an address without a fragment against a base.

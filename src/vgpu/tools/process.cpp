@@ -42,15 +42,4 @@ ProgramResult run_program(const std::vector<std::string>& command, const std::fi
   return {.succeeded = WIFEXITED(status) && WEXITSTATUS(status) == 0, .output = read_file(log)};
 }
 
-ScratchFolder::ScratchFolder() {
-  std::string name = std::filesystem::absolute(std::filesystem::temp_directory_path()) / "ridge-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) throw IoError("cannot make the folder {}: {}", name, std::strerror(errno));
-  path_ = name;
-}
-
-ScratchFolder::~ScratchFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-}
-
 }  // namespace ridge::vgpu::tools
