@@ -132,8 +132,10 @@ TEST(InstructionSets, ExtensionsGiveATokenTheSameBitsInAnyBatch) {
 TEST(InstructionSets, RoundingToBf16TakesTheNearestOrTheEven) {
   std::vector<float> x = {1 + 0x1p-8F, 1 + 0x3p-8F, 1 + 0x1.02p-8F, -3.4e38F, std::bit_cast<float>(0x7f800001U)};
   x.resize(32);
-  std::vector<uint16_t> out(32);
+  std::vector<uint16_t> out(64);
   twin_with(amx_twin::extend).round_to_bf16(x.data(), 32, out.data());
+  EXPECT_THAT(std::vector(out.begin() + 32, out.begin() + 35),
+              testing::ElementsAre(0x3b80, 0xbb80, 0xbb7e));  // the remainders
   out.resize(6);
   EXPECT_THAT(out, testing::ElementsAre(0x3f80, 0x3f82, 0x3f81, 0xff80, 0x7fc0, 0));
 }

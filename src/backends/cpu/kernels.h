@@ -170,6 +170,7 @@ struct Kernels {
   void (*matrix_unit)(const UnpackedProduct&);
   // For BF16 matrices whose rows are whole groups of 32 columns. A field of their panels is a pair of columns.
   void (*multiply_bf16)(const PanelProduct&);
+  // Writes each 32 values, rounded, and then what that left of each, rounded too.
   void (*round_to_bf16)(const float* x, int64_t count, uint16_t* out);
   double (*spin_bf16)();
 };

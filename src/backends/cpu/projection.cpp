@@ -8,8 +8,7 @@ namespace {
 
 // One token's share of a chunk.
 constexpr int64_t record_bytes(Input input) {
-  if (input == Input::kInt8) return kChunkGroups * sizeof(Int8Group);
-  return kChunkColumns * (input == Input::kF32 ? sizeof(float) : sizeof(uint16_t));
+  return input == Input::kInt8 ? kChunkGroups * sizeof(Int8Group) : kChunkColumns * sizeof(float);
 }
 
 int64_t sums_count(const Kernels& kernels) { return int64_t{kPassTokens} * kernels.panel_rows; }

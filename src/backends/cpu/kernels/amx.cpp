@@ -101,9 +101,9 @@ void multiply_unpacked(const UnpackedProduct& product) {
   _tile_release();
 }
 
+// Both parts of each activation are multiplied, which keeps 16 of its bits where BF16 alone has 8.
 // A tile sums in its own order, so even one token uses the tiles, and gets the bits that it would in a batch.
 void multiply_bf16(const PanelProduct& product) {
-  constexpr int kPairsAtOnce = kRowBytes / sizeof(uint32_t);
   int configured = 0;
   LaterPairs later(product);
   for_each_bf16_chunk(product, [&](const std::byte* weights, int pairs, const std::byte* x, float* sums) {
@@ -114,12 +114,16 @@ void multiply_bf16(const PanelProduct& product) {
       float* own = sums + first * kPanelRows;
       _tile_loadd(0, own, kPanelBytes);
       _tile_loadd(1, own + kLanes, kPanelBytes);
-      for (int pair = 0; pair < pairs; pair += kPairsAtOnce) {
-        for (int i = 0; first == 0 && i < kPairsAtOnce; ++i) later.request_one();
-        _tile_loadd(4, x + first * kBf16TokenBytes + pair * sizeof(uint32_t), kBf16TokenBytes);
+      const std::byte* parts = x + first * kBf16TokenBytes;
+      for (int pair = 0; pair < pairs; pair += kGroupPairs, parts += 2 * kPartBytes) {
+        for (int i = 0; first == 0 && i < kGroupPairs; ++i) later.request_one();
+        _tile_loadd(4, parts, kBf16TokenBytes);
         load_weights(weights + pair * kPairBytes);
         _tile_dpbf16ps(0, 4, 6);
         _tile_dpbf16ps(1, 4, 7);
+        _tile_loadd(5, parts + kPartBytes, kBf16TokenBytes);
+        _tile_dpbf16ps(0, 5, 6);
+        _tile_dpbf16ps(1, 5, 7);
       }
       _tile_stored(0, own, kPanelBytes);
       _tile_stored(1, own + kLanes, kPanelBytes);

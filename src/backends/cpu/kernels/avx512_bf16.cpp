@@ -12,6 +12,7 @@ void multiply_tile(const std::byte* weights, int pairs, LaterPairs* later, const
   RIDGE_UNROLL
   for (int i = 0; i < kTokens * kPanelVectors; ++i) tile[i] = load<Floats>(sums + i * kLanes);
   for (int pair = 0; pair < pairs; ++pair, weights += kPairBytes, x += sizeof(uint32_t)) {
+    if (pair > 0 && pair % kGroupPairs == 0) x += kPartBytes;  // the remainders would cost all that this gains
     if (later != nullptr) later->request_one();
     const __m512bh rows[] = {load<__m512bh>(weights), load<__m512bh>(weights + sizeof(Words))};
     RIDGE_UNROLL

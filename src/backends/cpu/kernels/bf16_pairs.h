@@ -6,15 +6,25 @@
 namespace ridge::backends::cpu::RIDGE_ISA {
 
 inline constexpr int kPairBytes = sizeof(Words) * kPanelVectors;  // of a panel
-inline constexpr int kBf16TokenBytes = kChunkColumns * sizeof(uint16_t);
+inline constexpr int kGroupPairs = Int8Group::kValues / 2;
+inline constexpr int kPartBytes =
+    kGroupPairs * sizeof(uint32_t);  // of a group's rounded activations, or its remainders
+inline constexpr int kBf16TokenBytes = kChunkGroups * 2 * kPartBytes;
 
-// To the nearest, and between two to the even. A NaN stays one.
-inline void round_to_bf16(const float* x, int64_t count, uint16_t* out) {
+// To the nearest, and between two to the even. A NaN stays one. Gives what was stored.
+RIDGE_INLINE Floats store_bf16(uint16_t* out, Floats x) {
   using Halves = uint16_t __attribute__((vector_size(2 * kLanes)));
+  const auto bits = as<Words>(x);
+  const Words rounded = (bits & INT32_MAX) > 0x7f800000U ? bits | 0x00400000U : bits + 0x7fffU + (bits >> 16 & 1U);
+  store(out, __builtin_convertvector(rounded >> 16, Halves));
+  return as<Floats>(rounded & 0xffff0000U);
+}
+
+inline void round_to_bf16(const float* x, int64_t count, uint16_t* out) {
   for (int64_t at = 0; at < count; at += kLanes) {
-    const auto bits = load<Words>(x + at);
-    const Words rounded = (bits & INT32_MAX) > 0x7f800000U ? bits | 0x00400000U : bits + 0x7fffU + (bits >> 16 & 1U);
-    store(out + at, __builtin_convertvector(rounded >> 16, Halves));
+    uint16_t* own = out + 2 * at - at % Int8Group::kValues;
+    const auto values = load<Floats>(x + at);
+    store_bf16(own + Int8Group::kValues, values - store_bf16(own, values));
   }
 }
 
