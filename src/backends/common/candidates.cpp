@@ -100,6 +100,13 @@ void Candidates::keep_from(float logit) {
 }
 
 void Candidates::drop_top_choices(float threshold) {
+  // The peaks are some of the candidates. Among many alike, a few of them already leave the best under the threshold.
+  float mass = 0;
+  for (const float peak : peaks_) {
+    if (peak < low_ || peak > top_ || peak < top_ - 4) continue;  // a lower one is not worth its exponential
+    mass += std::exp(peak - top_);
+    if (mass * threshold > 1.001F) return;
+  }
   const auto least = static_cast<float>(top_ + std::log(threshold * total(1)));
   top_ = std::min(top_, extremes([least](const auto& logits) { return logits >= least; }).first);
 }
