@@ -3,9 +3,12 @@
 import argparse
 import os
 import re
+import resource
+import signal
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,6 +48,21 @@ def dictionary(target: Target) -> str:
     return "".join('"' + "".join(f"\\x{byte:02x}" for byte in word.encode()) + '"\n' for word in sorted(words))
 
 
+def cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def wait(pid: int, seconds: int | None) -> tuple[int, resource.struct_rusage]:
+    """Ends a fuzzer once it has had `seconds` of CPU time: its own limit counts the wall's, busy machine or not."""
+    while seconds and not os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        if cpu_seconds(pid) >= seconds:
+            os.kill(pid, signal.SIGUSR1)  # libFuzzer finishes its input, and exits with 0.
+            break
+        time.sleep(0.5)
+    return os.wait4(pid, 0)[1:]
+
+
 def fuzz(target: Target, options: argparse.Namespace) -> bool:
     """Whether there was no finding."""
     findings = options.executable.parent / "findings"
@@ -60,14 +78,13 @@ def fuzz(target: Target, options: argparse.Namespace) -> bool:
         environment = {"UBSAN_OPTIONS": "print_stacktrace=1", "ASAN_OPTIONS": "quarantine_size_mb=32"}
         environment |= os.environ | {"TMPDIR": name}
         subprocess.run([*command, f"--seeds={seeds}"], env=environment, check=True)
-        command += [f"-max_total_time={options.seconds}"] if options.seconds else [f"-runs={target.brief_runs}"]
+        command += [] if options.seconds else [f"-runs={target.brief_runs}"]
         command += [f"-seed={options.seed}", f"-max_len={target.max_bytes}", f"-dict={scratch / 'dictionary'}"]
         command += [f"-malloc_limit_mb={MEGABYTES}", f"-rss_limit_mb={2 * MEGABYTES}", "-print_funcs=0"]
         command += [f"-artifact_prefix={findings / target.name}-", "-report_slow_units=3600", corpus, seeds]
-        with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True, errors="replace") as process:
-            assert process.stderr is not None
-            log = process.stderr.read()
-            _, status, usage = os.wait4(process.pid, 0)
+        with (scratch / "log").open("w") as errors, subprocess.Popen(command, env=environment, stderr=errors) as fuzzer:
+            status, usage = wait(fuzzer.pid, options.seconds)
+        log = (scratch / "log").read_text(encoding="utf-8", errors="replace")
     progress = re.findall(r"^#(\d+)\s.*cov: (\d+).*\n", log, re.MULTILINE)
     inputs, edges = progress[-1] if progress else ("0", "0")
     verdict = "no finding" if status == 0 else "FINDING\n" + re.sub(r"^#\d+\t.*\n", "", log, flags=re.MULTILINE)
@@ -80,7 +97,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("targets", nargs="*", help="all by default")
     parser.add_argument("--executable", type=Path, default=ROOT / "build-sanitize/tests/ridge_fuzz")
-    parser.add_argument("--seconds", type=int, help="for each target; by default a fixed, small number of inputs")
+    parser.add_argument("--seconds", type=int, help="of CPU time for each; by default a small, fixed number of inputs")
     parser.add_argument("--seed", type=int, default=1, help="0 takes a random one")
     parser.add_argument("--corpus", type=Path, help="a folder that keeps the inputs found, for later runs")
     parser.add_argument("--jobs", type=int, default=1)
