@@ -50,9 +50,9 @@ class Chat:
                 self.screen += os.read(self.keyboard, 65536)
 
     def say(self, line):
-        """Types a line, and returns all that is shown before the next prompt."""
+        """Types a message, and returns all that is shown before the prompt for the next."""
         self.type(line + "\n")
-        return self.expect(rb"(?s)\?2004l(.*?)(?=\x1b\[\?2004h)")[1].decode().replace("\r\n", "\n")
+        return self.expect(rb"(?s)\?2004l(.*?)(?=\x1b\[\?2004h> )")[1].decode().replace("\r\n", "\n")
 
     def leave(self):
         self.type("/exit\n")

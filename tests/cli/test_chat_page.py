@@ -117,7 +117,7 @@ def test_a_key_is_asked_for_reasoning_is_folded_and_failures_are_explained(open_
     template.write_text("{% for m in messages %}{{ m.content }}\n{% endfor %}<think>\n")
     server = serve(smollm, "--api-key", "right", "--chat-template", template, "--device", "cpu", "-c", 256)
     page = open_page(server.url, expected=["status of 401", "status of 400", "ERR_CONNECTION_REFUSED"])
-    steer(page, {"max_tokens": 3})
+    steer(page, {"max_tokens": 3, "temperature": 0})
     for key in ("wrong", "right"):
         expect(page.get_by_text("refused that key")).to_be_visible(visible=key == "right")
         page.get_by_label("API key", exact=True).fill(key)
