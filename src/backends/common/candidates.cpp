@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <iterator>
 #include <limits>
 #include <tuple>
@@ -18,23 +19,53 @@ float scale_of(float temperature) { return std::min(1 / temperature, std::numeri
 
 }  // namespace
 
-void Candidates::reset(std::span<const float> logits, std::span<const float> peaks) {
+void Candidates::reset(std::span<const float> logits, std::span<const float> peaks, std::span<const uint32_t> mask,
+                       std::span<const Adjustment> adjustments) {
   all_ = logits_ = logits;
   peaks_ = peaks;
-  if (peaks.empty()) {
-    own_peaks_.resize(ceil_div(logits.size(), lanes::kRun));
-    for_each_piece([&]<class Floats>(std::span<const float> own, Range /*range*/, Piece& /*piece*/) {
-      float* next = &own_peaks_[(own.data() - logits.data()) / kPeakLogits];
-      lanes::for_each_run(own, [&](size_t /*first*/, const float* run) {
-        Floats peak = Floats{} - lanes::kInfinity;
-        lanes::for_each_vector<Floats>(
-            run, [&](size_t /*index*/, const Floats& values) { peak = lanes::kLarger(peak, values); });
-        *next++ = lanes::fold(peak, lanes::kLarger);
-      });
-    });
+  if (peaks.empty() || !mask.empty() || !adjustments.empty()) {
+    copy_allowed(mask);
+    for (const Adjustment& adjustment : adjustments) adjust(adjustment);
+    all_ = std::span(steered_).first(logits.size());
     peaks_ = own_peaks_;
   }
   restore();
+}
+
+// Fills steered_ and own_peaks_ in one shared pass, which leaves each piece in the cache of a thread that reads it
+// next.
+void Candidates::copy_allowed(std::span<const uint32_t> mask) {
+  own_peaks_.resize(ceil_div(all_.size(), lanes::kRun));
+  steered_.resize(own_peaks_.size() * lanes::kRun);
+  const auto word = [mask](size_t id) { return id / 32 < mask.size() ? mask[id / 32] : ~0U; };
+  for_each_piece([&]<class Floats>(std::span<const float> own, Range /*range*/, Piece& /*piece*/) {
+    const Floats none = Floats{} - lanes::kInfinity;
+    lanes::Ints<Floats> lane_bits{};
+    for (size_t lane = 0; lane < lanes::kLanes<Floats>; ++lane) lane_bits[lane] = 1 << lane;
+    lanes::for_each_run(own, [&](size_t first, const float* run) {
+      const size_t id = own.data() - all_.data() + first;
+      const uint64_t allowed = word(id) | uint64_t{word(id + 32)} << 32;
+      float* const copy = &steered_[id];
+      Floats peak = none;
+      lanes::for_each_vector<Floats>(run, [&](size_t index, const Floats& values) {
+        const Floats kept = (lane_bits & static_cast<int32_t>(allowed >> index)) == 0 ? none : values;
+        std::memcpy(copy + index, &kept, sizeof kept);
+        peak = lanes::kLarger(peak, kept);
+      });
+      own_peaks_[id / lanes::kRun] = lanes::fold(peak, lanes::kLarger);
+    });
+  });
+}
+
+void Candidates::adjust(const Adjustment& adjustment) {
+  const auto& [token, bias, repeat, penalty] = adjustment;
+  const float before = steered_[token], biased = before + bias;
+  if (before == -lanes::kInfinity) return;
+  steered_[token] = (biased > 0 ? biased / repeat : biased * repeat) - penalty;
+  const size_t run = token / lanes::kRun;
+  float& peak = own_peaks_[run];
+  peak = before == peak ? std::ranges::max(std::span(steered_).subspan(run * lanes::kRun, lanes::kRun))
+                        : std::max(peak, steered_[token]);
 }
 
 void Candidates::restore() {

@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "backends/common/step.h"
+
 namespace ridge::backends {
 
 // What a pass over the vocabulary may use. The threads change no result.
@@ -24,8 +26,9 @@ class Candidates {
   explicit Candidates(SamplingProcessors processors) : processors_(std::move(processors)) {}
 
   // Takes every finite logit; none may be NaN. `peaks` holds the largest of each kPeakLogits, or is empty. Both must
-  // outlive the calls below, which need a finite top().
-  void reset(std::span<const float> logits, std::span<const float> peaks = {});
+  // outlive the calls below, which need a finite top(). A mask and adjustments apply as in Output.
+  void reset(std::span<const float> logits, std::span<const float> peaks = {}, std::span<const uint32_t> mask = {},
+             std::span<const Adjustment> adjustments = {});
   // Undoes the filters.
   void restore();
 
@@ -75,6 +78,8 @@ class Candidates {
   void sum_pieces(const Terms& terms);
   template <class Keeps>
   std::pair<float, float> extremes(const Keeps& keeps);
+  void copy_allowed(std::span<const uint32_t> mask);
+  void adjust(const Adjustment& adjustment);
   double sum_of(int term) const;
   int32_t token_at(size_t index) const { return listed_ ? ids_[index] : static_cast<int32_t>(index); }
 
@@ -93,7 +98,7 @@ class Candidates {
   Bins bins_{};
   std::vector<float> histogram_;
 
-  std::vector<float> own_peaks_, ranked_peaks_, list_;
+  std::vector<float> steered_, own_peaks_, ranked_peaks_, list_;
   std::vector<int32_t> ids_;
   std::vector<Piece> piece_memory_;
 };

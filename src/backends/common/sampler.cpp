@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
-#include <cstring>
 #include <numbers>
 
 #include "backends/common/lanes.h"
 #include "backends/common/more_samplers.h"
-#include "base/arithmetic.h"
 
 namespace ridge::backends {
 namespace {
@@ -26,28 +24,6 @@ float largest_of(std::span<const float> values) {
     });
   });
   return lanes::bits_of(unordered) != 0 ? NAN : lanes::fold(largest, lanes::kLarger);
-}
-
-void steer_logits(std::span<const float> logits, const Output& output, std::vector<float>& steered) {
-  steered.assign(logits.begin(), logits.end());
-  for (const auto& [token, bias, repeat, penalty] : output.adjustments) {
-    const float biased = logits[token] + bias;
-    steered[token] = (biased > 0 ? biased / repeat : biased * repeat) - penalty;
-  }
-  if (output.mask.empty()) return;
-  using Bits = lanes::Ints<Floats4>;
-  steered.resize(round_up(logits.size(), size_t{32}));
-  for (size_t first = 0; first < steered.size(); first += 32) {
-    const Bits word = Bits{} + static_cast<int32_t>(output.mask[first / 32]);
-#pragma GCC unroll 8
-    for (int lane = 0; lane < 32; lane += 4) {
-      Floats4 values;
-      std::memcpy(&values, &steered[first + lane], sizeof values);
-      values = (word & (Bits{1, 2, 4, 8} << lane)) == 0 ? Floats4{} - lanes::kInfinity : values;
-      std::memcpy(&steered[first + lane], &values, sizeof values);
-    }
-  }
-  steered.resize(logits.size());
 }
 
 // The top-k that Mirostat 1 expects to surprise by `limit`, if the likeliest logits follow Zipf's law.
@@ -87,12 +63,7 @@ Sampled Sampler::sample(std::span<const float> logits, const Output& output) {
 Sampled Sampler::sample(std::span<const float> logits, const Output& output, double log_total,
                         std::span<const float> peaks) {
   if (!std::isfinite(log_total)) return {};
-  if (output.mask.empty() && output.adjustments.empty()) {
-    candidates_.reset(logits, peaks);
-  } else {
-    steer_logits(logits, output, steered_);
-    candidates_.reset(steered_);
-  }
+  candidates_.reset(logits, peaks, output.mask, output.adjustments);
   if (!std::isfinite(candidates_.top())) return {};
 
   const MoreSamplers more = output.more != nullptr ? *output.more : MoreSamplers{};

@@ -31,7 +31,6 @@ class Sampler {
   void filter(const Sampling& sampling, const MoreSamplers& more);
   void filter_by_mirostat(const MoreSamplers& more, float temperature, size_t vocabulary);
 
-  std::vector<float> steered_;
   Candidates candidates_;
 };
 
