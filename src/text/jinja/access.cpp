@@ -99,6 +99,7 @@ Value get_slice(Runtime& runtime, const Value& value, const Value& start, const 
   }
   const Value all = value.is_string() ? iterate(runtime, value) : value;
   List items;
+  items.reserve(std::max<int64_t>((last - first) / stride + 1, 0));
   for (int64_t i = first; stride > 0 ? i < last : i > last; i += stride) items.push_back(all.items()[i]);
   runtime.spend_bytes(items.size() * sizeof(Value));
   if (!value.is_string()) return Value::list(std::move(items), value.type());

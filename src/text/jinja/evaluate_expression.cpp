@@ -97,7 +97,7 @@ Value Evaluator::look_up(const Expression& name, Scope& scope) {
   size_t bytes = 0;
   for (Scope* current = &scope; current != nullptr; current = current->outer.get()) {
     bytes += name.name().size() + kBytesPerScope;
-    if (const Value* value = current->variables.find(name.name())) {
+    if (const Value* value = current->variables.find(name.value)) {
       runtime_.spend_bytes(bytes);
       return *value;
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "text/jinja/limits.h"
 #include "text/jinja/runtime.h"
@@ -36,6 +37,10 @@ Value Value::string(std::string_view bytes) { return string(Text(bytes)); }
 Value Value::string(Text text, Type type) {
   Value result;
   result.type_ = type;
+  std::array<uint8_t, sizeof result.head_> head{};
+  std::copy_n(text.bytes().begin(), std::min(text.size(), kHeadBytes), head.begin());
+  head.back() = static_cast<uint8_t>(std::min<size_t>(text.size(), UINT8_MAX));
+  result.head_ = std::bit_cast<decltype(head_)>(head);
   result.held_bytes_ = text.size() + text.literal_ranges().size() * sizeof(Text::Range);
   result.contents_ = std::make_shared<Text>(std::move(text));
   return result;
@@ -122,7 +127,7 @@ size_t Value::shallow_bytes() const {
 bool equal(const Value& a, const Value& b) {
   if (a.is_integral() && b.is_integral()) return a.as_integer() == b.as_integer();
   if (a.is_number() && b.is_number()) return a.as_float() == b.as_float();
-  if (a.is_string() && b.is_string()) return a.bytes() == b.bytes();
+  if (a.is_string() && b.is_string()) return a.is_same_string(b);
   if (a.type() != b.type()) return false;
   if (a.has_items()) return std::ranges::equal(a.items(), b.items(), equal);
   if (!a.is_dict()) return a.as_object() == b.as_object();
@@ -177,9 +182,10 @@ void Dict::set(const Value& key, Value value) {
 }
 
 const Value* Dict::find(const Value& key) const {
-  if (key.is_string()) return find(key.bytes());
-  // Even a scan takes the hash, since that is what refuses a list.
-  const size_t index = position(hash_key(key), [&](const Value& other) { return equal(key, other); });
+  const auto same_string = [&](const Value& other) { return key.is_same_string(other); };
+  // For any other key even a scan takes the hash, since that is what refuses a list.
+  const size_t index = key.is_string() ? position(positions_.empty() ? 0 : hash_key(key), same_string)
+                                       : position(hash_key(key), [&](const Value& other) { return equal(key, other); });
   return index < size() ? &entries_[index].second : nullptr;
 }
 

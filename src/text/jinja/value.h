@@ -85,6 +85,11 @@ class Value {
   const std::string& bytes() const { return text().bytes(); }
   const List& items() const { return contents_as<List>(has_items(), "a list"); }
   const Dict& entries() const { return contents_as<Dict>(is_dict(), "a dict"); }
+  // Whether both are strings, and the same. Short ones are compared without a look at their contents.
+  bool is_same_string(const Value& other) const {
+    return is_string() && other.is_string() && head_ == other.head_ &&
+           (head_ >> (8 * kHeadBytes) <= kHeadBytes || bytes() == other.bytes());
+  }
   // Null unless the value is an object.
   Object* as_object() const { return type_ == Type::kObject ? object_ : nullptr; }
 
@@ -102,6 +107,8 @@ class Value {
   bool is_only_copy() const { return contents_.use_count() == 1; }
 
  private:
+  static constexpr size_t kHeadBytes = 15;
+
   Value(Type type, Integer integer) : integer_(integer), type_(type) {}
 
   template <class T>
@@ -117,6 +124,7 @@ class Value {
 
   union {
     Integer integer_ = 0;
+    unsigned __int128 head_;  // of a string: its first kHeadBytes, and above them its size, up to 255
     double float_;
     Object* object_;
   };
