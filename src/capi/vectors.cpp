@@ -18,7 +18,7 @@ void compute_logits(const server::Lease& lease, std::span<const int32_t> tokens,
   for (size_t done = 0;;) {
     progress("computing logits", done, rows);
     for (const engine::Update& update : generation->next(kReportEvery)) {
-      if (update.finish == engine::Finish::kFailed) throw Error("the logits failed: {}", update.failure);
+      update.throw_if_failed("the logits");
       if (update.finish) return;
       logits = std::ranges::copy(update.logits, logits).out;
       ++done;

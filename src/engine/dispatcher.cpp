@@ -159,12 +159,12 @@ void Dispatcher::deliver(const Event& event) {
     update.alternatives = likeliest(event.logits, alternatives, log_total);
   } else {
     update.finish = event.finish;
-    if (event.finish == Finish::kFailed) {
-      update.failure =
-          !running.mask_failure.empty()
-              ? running.mask_failure
-              : fmt::format("the model's logits at position {} are NaN or infinite, or every token is banned",
-                            event.position);
+    if (event.finish == Finish::kFailed && !running.mask_failure.empty()) {
+      update.failure = running.mask_failure;
+      update.fault = Update::Fault::kConstraint;
+    } else if (event.finish == Finish::kFailed) {
+      update.failure = fmt::format("the model's logits at position {} are NaN or infinite, or every token is banned",
+                                   event.position);
     }
   }
   unsent_.push_back({running.task.channel, std::move(update), cached});
@@ -189,10 +189,11 @@ void Dispatcher::save_a_page() {
   next_save_ = start + kSavePause * (Clock::now() - start);
 }
 
-void Dispatcher::fail_all(const std::string& cause) {
+void Dispatcher::fail_all(const std::string& cause, Update::Fault fault) {
   send_updates();
-  const auto fail = [&cause](const Task& task) {
-    if (task.channel) task.channel->send({.reply = task.reply, .finish = Finish::kFailed, .failure = cause}, 0);
+  const auto fail = [&](const Task& task) {
+    if (!task.channel) return;
+    task.channel->send({.reply = task.reply, .finish = Finish::kFailed, .failure = cause, .fault = fault}, 0);
   };
   for (const auto& [id, running] : running_) fail(running.task);
   std::ranges::for_each(queue_, fail);

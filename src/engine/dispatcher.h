@@ -36,7 +36,7 @@ class Dispatcher {
   void send_updates();
 
   // Tells every task that it has failed, and leaves the engine alone, since it may be the cause.
-  void fail_all(const std::string& cause);
+  void fail_all(const std::string& cause, Update::Fault fault);
   // Frees the engine's sequences, and stores what the disk lacks.
   void close();
 

@@ -7,6 +7,14 @@
 
 namespace ridge::engine {
 
+void Update::throw_if_failed(std::string_view what) const {
+  if (finish != Finish::kFailed) return;
+  const std::string message = fmt::format("{} failed: {}", what, failure);
+  if (fault == Fault::kConstraint) throw InputError("{}", message);
+  if (fault == Fault::kDevice) throw DeviceError("{}", message);
+  throw Error("{}", message);
+}
+
 // Hands tasks to the dispatcher's thread, and its figures back.
 class Service::Loop {
  public:
@@ -90,12 +98,12 @@ class Service::Loop {
   void run() {
     try {
       while (take_news()) dispatcher_.advance();
-      dispatcher_.fail_all("the model is being unloaded");
+      dispatcher_.fail_all("the model is being unloaded", Update::Fault::kOther);
       dispatcher_.close();
     } catch (const std::exception& error) {
       const std::lock_guard lock(mutex_);
       for (Task& task : std::exchange(arrivals_, {})) dispatcher_.add(std::move(task));
-      dispatcher_.fail_all(error.what());
+      dispatcher_.fail_all(error.what(), Update::Fault::kDevice);
       stats_.running = stats_.queued = 0;
       stats_.failure = error.what();
     }

@@ -55,12 +55,18 @@ struct Alternative {
 
 // The next token of a reply, or its end.
 struct Update {
+  enum class Fault : uint8_t { kOther, kConstraint, kDevice };
+
+  // With Finish::kFailed, throws "`what` failed: `failure`": an InputError for a constraint, a DeviceError for a device.
+  void throw_if_failed(std::string_view what) const;
+
   int reply = 0;
   std::optional<Finish> finish;  // set in a reply's last update, which has no token
   Token token = 0;               // an end token arrives like any other
   float logprob = 0;
   std::vector<Alternative> alternatives;  // likeliest first
   std::string failure;                    // the cause, with Finish::kFailed
+  Fault fault = Fault::kOther;            // and whose it is
   bool in_prompt = false;                 // see Order::score_prompt
   DraftStats drafts;                      // of the reply so far
   std::vector<float> logits;              // of a row in the request's `report`, whose update is `in_prompt`

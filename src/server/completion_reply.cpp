@@ -22,7 +22,7 @@ std::vector<TokenScore> Reply::scores() const {
 }
 
 void ReplyBuilder::take(engine::Update update) {
-  if (update.finish == engine::Finish::kFailed) throw Error("the reply failed: {}", update.failure);
+  update.throw_if_failed("the reply");
   if (update.in_prompt)
     return reply_.prompt_scores.push_back({update.token, update.logprob, std::move(update.alternatives)});
   if (update.finish) {

@@ -115,7 +115,9 @@ TEST_F(ServiceTest, ABadRequestFailsAlone) {
   broken.replies[0].mask = [](std::span<const Token>) -> std::span<const uint32_t> { throw InputError("too deep"); };
   const auto failing = service.start(broken);
   EXPECT_EQ(await(*service.start(order(20))).tokens.size(), 6U);
-  EXPECT_EQ(await(*failing).updates.back().failure, "too deep");
+  const Update last = await(*failing).updates.back();
+  EXPECT_THAT([&] { last.throw_if_failed("the reply"); },
+              testing::ThrowsMessage<InputError>(testing::StrEq("the reply failed: too deep")));
 }
 
 TEST_F(ServiceTest, ScoresThePromptAsTransformersDoes) {
