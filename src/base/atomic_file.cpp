@@ -15,8 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr mode_t kPermissions = 0666;  // less the umask
-
 fs::path replaceable_target(const fs::path& path) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
@@ -42,14 +40,15 @@ void AtomicFile::claim_temporary_name(const Create& create) {
   }
 }
 
-AtomicFile::AtomicFile(const fs::path& path) : path_(replaceable_target(path)) {
+AtomicFile::AtomicFile(const fs::path& path, Readers readers) : path_(replaceable_target(path)) {
+  const mode_t permissions = readers == Readers::kOwner ? 0600 : 0666;
   if (access("/proc/self/fd", X_OK) == 0) {  // commit() names the file through this folder
     const fs::path folder = path_.has_parent_path() ? path_.parent_path() : ".";
-    descriptor_ = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kPermissions);
+    descriptor_ = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, permissions);
     if (descriptor_ >= 0) return;
   }
-  claim_temporary_name([this](const char* name) {
-    descriptor_ = open(name, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, kPermissions);
+  claim_temporary_name([this, permissions](const char* name) {
+    descriptor_ = open(name, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, permissions);
     return descriptor_ >= 0;
   });
 }
@@ -90,8 +89,8 @@ void AtomicFile::fail() const {
                 full ? ". Free some space or write it elsewhere" : "");
 }
 
-void write_file_atomically(const fs::path& path, std::string_view bytes) {
-  AtomicFile file(path);
+void write_file_atomically(const fs::path& path, std::string_view bytes, AtomicFile::Readers readers) {
+  AtomicFile file(path, readers);
   file.write(bytes);
   file.commit();
 }

@@ -11,7 +11,9 @@ namespace ridge {
 // A symbolic link is written through. Every failure is an IoError.
 class AtomicFile {
  public:
-  explicit AtomicFile(const std::filesystem::path& path);
+  enum class Readers : uint8_t { kByUmask, kOwner };
+
+  explicit AtomicFile(const std::filesystem::path& path, Readers readers = Readers::kByUmask);
   ~AtomicFile();
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
@@ -32,6 +34,7 @@ class AtomicFile {
   int descriptor_ = -1;
 };
 
-void write_file_atomically(const std::filesystem::path& path, std::string_view bytes);
+void write_file_atomically(const std::filesystem::path& path, std::string_view bytes,
+                           AtomicFile::Readers readers = AtomicFile::Readers::kByUmask);
 
 }  // namespace ridge

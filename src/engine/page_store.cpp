@@ -166,7 +166,7 @@ void PageStore::write_file(const Queued& queued) {
       throw IoError("cannot keep the cache in {}: {}", folder_.string(), error.message());
     }
     const Header header = header_of(queued.key, queued.page);
-    AtomicFile output(file.path);
+    AtomicFile output(file.path, AtomicFile::Readers::kOwner);
     output.write({reinterpret_cast<const char*>(&header), sizeof header});
     output.write({reinterpret_cast<const char*>(queued.page.data()), queued.page.size()});
     output.commit();
@@ -176,7 +176,6 @@ void PageStore::write_file(const Queued& queued) {
     return;
   }
   std::error_code ignored;
-  fs::permissions(file.path, fs::perms::owner_read | fs::perms::owner_write, ignored);
   fs::last_write_time(file.path, queued.stamp, ignored);
   files_.emplace(queued.stamp, file);
   listed_bytes_ += file.bytes;

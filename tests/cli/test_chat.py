@@ -180,6 +180,7 @@ def test_slash_commands(start, letters, chats, tmp_path):
     assert re.search(r"(?s)2 turns.* of 4096 tokens.*3, with 24 tokens", chat.say("/stats"))
 
     chat.say(f"/save {copy}")
+    assert copy.stat().st_mode & 0o077 == 0
     assert "left as it is" in chat.say(f"/save {notes}") and notes.read_bytes().endswith(b"a\r\nb")
     for line in ("/undo", "/clear", "Three", f"/load {copy}", "Four"):
         chat.say(line)

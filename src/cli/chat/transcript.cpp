@@ -99,7 +99,7 @@ void write_transcript(const std::filesystem::path& path, const Transcript& trans
   if (std::ssize(text) > kMaxTranscriptBytes) {
     throw IoError("cannot write {}: a conversation may have {} bytes", path.string(), kMaxTranscriptBytes);
   }
-  write_file_atomically(path, text);
+  write_file_atomically(path, text, AtomicFile::Readers::kOwner);
 }
 
 std::string chat_request(const Transcript& transcript, size_t first) {
