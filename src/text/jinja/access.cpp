@@ -102,6 +102,8 @@ Value get_slice(Runtime& runtime, const Value& value, const Value& start, const 
   items.reserve(std::max<int64_t>((last - first) / stride + 1, 0));
   for (int64_t i = first; stride > 0 ? i < last : i > last; i += stride) items.push_back(all.items()[i]);
   runtime.spend_bytes(items.size() * sizeof(Value));
+  constexpr uint64_t kStepsPerUncachedCopy = 2;
+  if (items.size() > kCachedItems && items.back().is_dict()) runtime.spend(kStepsPerUncachedCopy * items.size());
   if (!value.is_string()) return Value::list(std::move(items), value.type());
   Text joined;
   for (const Value& character : items) joined.append(character.text());

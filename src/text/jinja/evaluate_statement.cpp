@@ -8,6 +8,7 @@ namespace {
 using Kind = Statement::Kind;
 
 constexpr uint64_t kStepsPerTurn = 4;
+constexpr uint64_t kStepsPerUncachedTurn = 16;
 
 ScopePtr inner_scope(const ScopePtr& outer) { return std::make_shared<Scope>(Scope{.outer = outer}); }
 
@@ -188,6 +189,7 @@ Evaluator::Flow Evaluator::run_for(const Statement& statement, const Value& sour
   size_t own_variables = 0;
   for (size_t i = 0; i < items.items().size(); ++i) {
     runtime_.spend(kStepsPerTurn);
+    if (i >= kCachedItems && items.items()[i].is_dict()) runtime_.spend(kStepsPerUncachedTurn);
     loop.index = i;
     // The last turn's scope serves again if nothing holds it, and it has only the variables that each turn sets.
     if (turn.use_count() != 1 || turn->variables.size() != own_variables) turn = inner_scope(scope);
