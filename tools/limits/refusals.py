@@ -247,6 +247,8 @@ REFUSALS = [
     Refusal("Profile: bytes", "limit of 262144", profile(lambda: Sparse(b"{", 2**18))),
     Refusal("Profile: keys", "limit of 1024", profile(lambda: keyed(1025))),
     Refusal("PTX: braces", "nested too deeply", on_ptx("", "{" * 256)),
+    Refusal("PTX: an expression", "limit is 64", on_ptx("", ".local .b8 a[" + "(" * 66 + "1];")),
+    Refusal("PTX: dimensions", "limit is 16", on_ptx("", ".local .b8 a" + "[1]" * 17 + ";")),
     Refusal("PTX: registers", "registers", on_ptx("", ".reg .b32 r<4194305>;")),
     Refusal("PTX: local memory", "524288", on_ptx("", ".local .b8 a[524289];")),
     Refusal("PTX: calls", "1024", on_ptx(RECURSION, "call.uni f;")),

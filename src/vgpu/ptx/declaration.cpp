@@ -116,7 +116,9 @@ Variable parse_declarator(Scanner& scanner, Variable variable) {
   variable.name = scanner.name();
   std::vector<uint64_t> bounds;
   while (scanner.accept('[')) {
-    if (bounds.size() == kMaxDimensions) scanner.fail("this array has too many dimensions");
+    if (bounds.size() == kMaxDimensions) {
+      scanner.fail(fmt::format("this array has too many dimensions: the limit is {}", kMaxDimensions));
+    }
     bounds.push_back(scanner.peek() == ']' ? 0 : scanner.count(kMaxVariableBytes, "an array's size"));
     scanner.expect(']');
   }

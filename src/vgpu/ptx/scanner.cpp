@@ -200,7 +200,9 @@ Number Scanner::literal() {
 }
 
 Number Scanner::unary(int depth) {
-  if (depth > kMaxExpressionDepth) fail("this expression is nested too deeply");
+  if (depth > kMaxExpressionDepth) {
+    fail(fmt::format("this expression is nested too deeply: the limit is {}", kMaxExpressionDepth));
+  }
   if (accept('+')) return unary(depth + 1);
   if (accept('~')) return {Number::Kind::kInteger, ~unary(depth + 1).bits};
   if (accept('-')) {
