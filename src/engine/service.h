@@ -57,7 +57,8 @@ struct Alternative {
 struct Update {
   enum class Fault : uint8_t { kOther, kConstraint, kDevice };
 
-  // With Finish::kFailed, throws "`what` failed: `failure`": an InputError for a constraint, a DeviceError for a device.
+  // With Finish::kFailed, throws "`what` failed: `failure`": an InputError for a constraint, a DeviceError for a
+  // device.
   void throw_if_failed(std::string_view what) const;
 
   int reply = 0;
