@@ -19,10 +19,18 @@ bool is_given(const Value& value) { return !value.is_undefined() && !value.is_no
 
 // Templates build control tokens from roles, as in '<|' + role + '|>', so the usual ones cannot be literal.
 Value read_role(const Value& role) {
-  constexpr std::string_view kRoles[] = {"system",   "developer", "user",  "assistant",  "tool",
-                                         "function", "ipython",   "model", "observation"};
+  // Shared, so that a loop over a long history finds them in the cache.
+  static const Value kRoles = [] {
+    List roles;
+    for (const char* name :
+         {"system", "developer", "user", "assistant", "tool", "function", "ipython", "model", "observation"}) {
+      roles.push_back(Value::string(name));
+    }
+    return Value::list(std::move(roles));
+  }();
   const jinja::Text plain = to_lower(strip(role.text(), Value::none(), jinja::Side::kBoth));
-  return std::ranges::count(kRoles, plain.bytes()) != 0 ? Value::string(plain.bytes()) : role;
+  const auto usual = std::ranges::find(kRoles.items(), plain.bytes(), &Value::bytes);
+  return usual != kRoles.items().end() ? *usual : role;
 }
 
 Value read_part(const Value& part) {

@@ -1,5 +1,6 @@
 #include "text/chat/json_value.h"
 
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "base/utf8.h"
@@ -28,7 +29,12 @@ class ValueBuilder {
     return add(jinja::parse_integer(text, 10).value_or(Value::floating(value)));
   }
   bool string(const std::string& text) { return add(Value::string(jinja::Text(text, true))); }
-  bool key(const std::string& text) { return string(text); }
+  // The messages of a history share their keys, which then stay in the cache while it is copied.
+  bool key(const std::string& text) {
+    Value& recent = recent_keys_[std::hash<std::string>()(text) % recent_keys_.size()];
+    if (recent.is_undefined() || recent.bytes() != text) recent = Value::string(jinja::Text(text, true));
+    return add(recent);
+  }
   static bool binary(const nlohmann::json::binary_t& /*bytes*/) { return false; }
 
   bool start_array(size_t /*count*/) {
@@ -68,6 +74,7 @@ class ValueBuilder {
   }
 
   std::vector<jinja::List> open_;  // an object is its keys and values in turn
+  std::array<Value, 61> recent_keys_;
   size_t values_ = 0;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "text/jinja/builtins.h"
+#include "text/jinja/prefetch.h"
 #include "text/jinja/printing.h"
 #include "text/jinja/unicode.h"
 
@@ -100,10 +101,11 @@ Value get_slice(Runtime& runtime, const Value& value, const Value& start, const 
   const Value all = value.is_string() ? iterate(runtime, value) : value;
   List items;
   items.reserve(std::max<int64_t>((last - first) / stride + 1, 0));
-  for (int64_t i = first; stride > 0 ? i < last : i > last; i += stride) items.push_back(all.items()[i]);
+  for (int64_t i = first; stride > 0 ? i < last : i > last; i += stride) {
+    prefetch_dict(all.items(), i);
+    items.push_back(all.items()[i]);
+  }
   runtime.spend_bytes(items.size() * sizeof(Value));
-  constexpr uint64_t kStepsPerUncachedCopy = 2;
-  if (items.size() > kCachedItems && items.back().is_dict()) runtime.spend(kStepsPerUncachedCopy * items.size());
   if (!value.is_string()) return Value::list(std::move(items), value.type());
   Text joined;
   for (const Value& character : items) joined.append(character.text());

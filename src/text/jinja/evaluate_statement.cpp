@@ -1,5 +1,6 @@
 #include "text/jinja/access.h"
 #include "text/jinja/evaluator.h"
+#include "text/jinja/prefetch.h"
 #include "text/jinja/printing.h"
 
 namespace ridge::text::jinja {
@@ -8,7 +9,9 @@ namespace {
 using Kind = Statement::Kind;
 
 constexpr uint64_t kStepsPerTurn = 4;
-constexpr uint64_t kStepsPerUncachedTurn = 16;
+// In a longer history, what lies deeper in a message than prefetching reaches has left the cache by its next turn.
+constexpr size_t kCachedItems = 5000;
+constexpr uint64_t kStepsPerUncachedTurn = 24;
 
 ScopePtr inner_scope(const ScopePtr& outer) { return std::make_shared<Scope>(Scope{.outer = outer}); }
 
@@ -20,24 +23,24 @@ class Evaluator::Loop : public Object {
   Loop(Evaluator& evaluator, const Statement& statement, ScopePtr scope, Value items, int level)
       : evaluator_(evaluator),
         statement_(statement),
-        scope_(std::move(scope)),
+        scope_(statement.recursive ? std::move(scope) : nullptr),
         items_(std::move(items)),
+        length_(items_.items().size()),
         level_(level) {}
 
   std::string_view type_name() const override { return "loop"; }
   bool callable() const override { return true; }
 
   std::optional<Value> attribute(std::string_view name) override {
-    const List& items = items_.items();
     if (name == "index0") return Value::integer(index);
     if (name == "index") return Value::integer(index + 1);
     if (name == "first") return Value::boolean(index == 0);
-    if (name == "last") return Value::boolean(index + 1 == items.size());
-    if (name == "length") return Value::integer(items.size());
-    if (name == "revindex") return Value::integer(items.size() - index);
-    if (name == "revindex0") return Value::integer(items.size() - index - 1);
-    if (name == "previtem" && index > 0) return items[index - 1];
-    if (name == "nextitem" && index + 1 < items.size()) return items[index + 1];
+    if (name == "last") return Value::boolean(index + 1 == length_);
+    if (name == "length") return Value::integer(length_);
+    if (name == "revindex") return Value::integer(length_ - index);
+    if (name == "revindex0") return Value::integer(length_ - index - 1);
+    if (name == "previtem" && index > 0) return items_.items()[index - 1 - dropped_];
+    if (name == "nextitem" && index + 1 < length_) return items_.items()[index + 1 - dropped_];
     if (name == "depth0") return Value::integer(level_);
     if (name == "depth") return Value::integer(level_ + 1);
     if (name != "cycle" && name != "changed") return std::nullopt;
@@ -49,6 +52,15 @@ class Evaluator::Loop : public Object {
     Text out;
     evaluator_.run_for(statement_, call.required(0, "iterable"), level_ + 1, scope_, out);
     return evaluator_.captured(std::move(out));
+  }
+
+  // An object lives until the rendering ends, so a finished loop keeps only the items that a stored `loop` can show.
+  void finish() {
+    constexpr size_t kShownItems = 3;
+    if (length_ <= kShownItems) return;
+    dropped_ = std::min(index - std::min<size_t>(index, 1), length_ - kShownItems);
+    const auto shown = std::span(items_.items()).subspan(dropped_, kShownItems);
+    items_ = Value::list({shown.begin(), shown.end()});
   }
 
   size_t index = 0;
@@ -70,6 +82,8 @@ class Evaluator::Loop : public Object {
   const Statement& statement_;
   ScopePtr scope_;
   Value items_;
+  size_t length_;
+  size_t dropped_ = 0;  // from the start of `items_`
   Value last_seen_;
   int level_;
 };
@@ -182,24 +196,28 @@ Evaluator::Flow Evaluator::run_for(const Statement& statement, const Value& sour
     items = Value::list(std::move(kept));
   }
   bool finished_a_turn = false;
-  Loop& loop = runtime_.make<Loop>(*this, statement, scope, items, level);
-  const Value loop_name = Value::string("loop");
-  runtime_.track(loop_name);
+  Loop* loop = statement.mentions_loop ? &runtime_.make<Loop>(*this, statement, scope, items, level) : nullptr;
+  const Value loop_name = loop != nullptr ? Value::string("loop") : Value();
+  runtime_.spend(loop != nullptr ? kStepsPerAllocation : 2 * kStepsPerAllocation);
   ScopePtr turn;
   size_t own_variables = 0;
   for (size_t i = 0; i < items.items().size(); ++i) {
-    runtime_.spend(kStepsPerTurn);
-    if (i >= kCachedItems && items.items()[i].is_dict()) runtime_.spend(kStepsPerUncachedTurn);
-    loop.index = i;
+    runtime_.spend(i >= kCachedItems && items.items()[i].is_dict() ? kStepsPerUncachedTurn : kStepsPerTurn);
+    prefetch_dict(items.items(), i);
+    prefetch_entries(items.items(), i);
     // The last turn's scope serves again if nothing holds it, and it has only the variables that each turn sets.
     if (turn.use_count() != 1 || turn->variables.size() != own_variables) turn = inner_scope(scope);
-    turn->variables.set(loop_name, Value::object(loop));
+    if (loop != nullptr) {
+      loop->index = i;
+      turn->variables.set(loop_name, Value::object(*loop));
+    }
     assign(target, items.items()[i], *turn);
     own_variables = turn->variables.size();
     const Flow flow = run(statement.blocks[0], turn, out);
     if (flow == Flow::kBreak) break;
     finished_a_turn = finished_a_turn || flow == Flow::kNext;
   }
+  if (loop != nullptr) loop->finish();
   // Jinja2 runs the else block unless some turn reached the end of the body.
   if (finished_a_turn || statement.blocks.size() < 2) return Flow::kNext;
   return run(statement.blocks[1], inner_scope(scope), out);

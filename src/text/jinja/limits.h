@@ -23,8 +23,6 @@ inline constexpr int64_t kMaxRange = 100'000;               // as in Jinja2's sa
 // Slower work counts as several, so that a step is 10 to 30 ns whatever it is spent on.
 inline constexpr uint64_t kMaxSteps = 50'000'000;
 inline constexpr uint64_t kBytesPerStep = 32;
-// The dicts of a longer list have left the processor's cache by their next turn, so each one that is read costs more.
-inline constexpr size_t kCachedItems = 5000;
 
 // A template went past one of the limits above.
 class LimitError : public InputError {

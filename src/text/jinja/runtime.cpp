@@ -77,7 +77,8 @@ List Call::take_rest(size_t position) {
 }
 
 Dict Call::take_keywords() {
-  runtime.spend(keywords.size() * kStepsPerKeyword);
+  constexpr size_t kCachedKeywords = 1000;  // a larger dict waits for memory
+  runtime.spend(keywords.size() * kStepsPerKeyword * (keywords.size() > kCachedKeywords ? 3 : 1));
   Dict rest;
   for (auto& [keyword, value] : keywords) rest.set(keyword, std::move(value));
   keywords.clear();
@@ -114,7 +115,12 @@ List Generator::take(size_t count) {
   const auto begin = items_.items().begin() + static_cast<ptrdiff_t>(next_);
   count = std::min(count, items_.items().size() - next_);
   next_ += count;
-  return {begin, begin + static_cast<ptrdiff_t>(count)};
+  List taken(begin, begin + static_cast<ptrdiff_t>(count));
+  if (count != 0 && next_ == items_.items().size()) {  // the object outlives its use
+    items_ = Value::list({});
+    next_ = 0;
+  }
+  return taken;
 }
 
 std::optional<Value> Namespace::attribute(std::string_view name) {

@@ -90,6 +90,13 @@ class StatementParser : public ExpressionParser {
     if (end == "else") read_last_body(statement, "endif");
   }
 
+  bool is_mentioned_since(size_t first, std::string_view name) const {
+    for (size_t i = first; i < position_; ++i) {
+      if (tokens_[i].kind == Token::Kind::kName && tokens_[i].text == name) return true;
+    }
+    return false;
+  }
+
   void read_for(Statement& statement) {
     statement.kind = Kind::kFor;
     statement.expressions.push_back(target());
@@ -98,7 +105,9 @@ class StatementParser : public ExpressionParser {
     if (accept("if")) statement.expressions.push_back(conditional());
     statement.recursive = accept("recursive");
     const bool was_in_loop = std::exchange(in_loop_, true);
+    const size_t first = position_;
     const std::string_view end = read_body(statement, {"endfor", "else"});
+    statement.mentions_loop = is_mentioned_since(first, "loop");
     in_loop_ = was_in_loop;
     if (end == "else") read_last_body(statement, "endfor");
   }
@@ -158,11 +167,8 @@ class StatementParser : public ExpressionParser {
     const bool was_in_loop = std::exchange(in_loop_, false);
     read_last_body(statement, end);
     in_loop_ = was_in_loop;
-    for (size_t i = first; i < position_; ++i) {
-      if (tokens_[i].kind != Token::Kind::kName) continue;
-      statement.takes_varargs = statement.takes_varargs || tokens_[i].text == "varargs";
-      statement.takes_kwargs = statement.takes_kwargs || tokens_[i].text == "kwargs";
-    }
+    statement.takes_varargs = is_mentioned_since(first, "varargs");
+    statement.takes_kwargs = is_mentioned_since(first, "kwargs");
   }
 
   void read_macro(Statement& statement) {

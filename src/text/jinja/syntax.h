@@ -71,7 +71,10 @@ struct Statement {
   int line = 0;
   std::vector<Expression> expressions;
   std::vector<Block> blocks;
-  bool recursive = false;  // of a loop
+
+  // Of a loop. It sets the variable `loop` only if its body mentions it.
+  bool recursive = false;
+  bool mentions_loop = false;
 
   // Of a macro or call block. It takes extra arguments only if its body mentions `varargs` or `kwargs`.
   std::vector<Parameter> parameters;
