@@ -15,7 +15,7 @@ readonly BUILD_PACKAGES=(
 )
 readonly TEST_PACKAGES=(
   mold libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev libsimde-dev openssl fish mandoc zsh
-  git iproute2 openmpi-bin pkgconf
+  curl git iproute2 openmpi-bin pkgconf
 )
 readonly SANITIZE_PACKAGES=(clang-19 libclang-rt-19-dev llvm-19)
 readonly LINT_PACKAGES=(clang-format-19 clang-tidy-19 git)
