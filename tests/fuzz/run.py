@@ -49,8 +49,9 @@ def dictionary(target: Target) -> str:
 
 
 def cpu_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+    """With that of its ended children, as wait4 reports it: LeakSanitizer does its checks in one."""
+    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
 def wait(pid: int, seconds: int | None) -> tuple[int, resource.struct_rusage]:
