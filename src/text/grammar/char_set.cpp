@@ -3,16 +3,34 @@
 #include <algorithm>
 
 namespace ridge::text::grammar {
+namespace {
+
+constexpr char32_t kBeforeSurrogates = 0xD7FF;
+constexpr char32_t kAfterSurrogates = 0xE000;
+
+bool is_normal(const std::vector<CharRange>& ranges) {
+  char32_t least = 0;
+  for (const auto& [first, last] : ranges) {
+    const bool has_surrogate = first < kAfterSurrogates && last > kBeforeSurrogates;
+    if (first < least || first > last || last > kLastCode || has_surrogate) return false;
+    least = last + 2;
+  }
+  return true;
+}
+
+}  // namespace
 
 CharSet::CharSet(std::vector<CharRange> ranges) {
-  constexpr char32_t kBeforeSurrogates = 0xD7FF;
-  constexpr char32_t kAfterSurrogates = 0xE000;
+  if (is_normal(ranges)) {
+    ranges_ = std::move(ranges);
+    return;
+  }
   const auto append = [&](char32_t first, char32_t last) {
     if (first > last) return;
     if (ranges_.empty() || ranges_.back().last + 1 < first) return ranges_.push_back({first, last});
     ranges_.back().last = std::max(ranges_.back().last, last);
   };
-  std::sort(ranges.begin(), ranges.end());
+  if (!std::is_sorted(ranges.begin(), ranges.end())) std::sort(ranges.begin(), ranges.end());
   for (const auto& [first, last] : ranges) append(first, std::min(last, kBeforeSurrogates));
   for (const auto& [first, last] : ranges) append(std::max(first, kAfterSurrogates), std::min(last, kLastCode));
 }
@@ -51,8 +69,8 @@ CharSet CharSet::operator~() const {
 }
 
 CharSet CharSet::operator|(const CharSet& other) const {
-  std::vector<CharRange> both = ranges_;
-  both.insert(both.end(), other.ranges_.begin(), other.ranges_.end());
+  std::vector<CharRange> both(ranges_.size() + other.ranges_.size());
+  std::merge(ranges_.begin(), ranges_.end(), other.ranges_.begin(), other.ranges_.end(), both.begin());
   return CharSet(std::move(both));
 }
 

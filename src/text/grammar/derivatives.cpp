@@ -1,14 +1,16 @@
 // Builds automata by Brzozowski's derivatives, in which intersection, complement and look-ahead cost no extra pass.
 
 #include <algorithm>
-#include <map>
-#include <unordered_map>
+#include <array>
+#include <boost/sort/pdqsort/pdqsort.hpp>
+#include <utility>
 
 #include "text/grammar/char_classes.h"
 #include "text/grammar/effort.h"
 #include "text/grammar/interner.h"
 #include "text/grammar/language.h"
 #include "text/grammar/limits.h"
+#include "text/grammar/partitions.h"
 
 namespace ridge::text::grammar {
 namespace {
@@ -30,11 +32,18 @@ enum Form : int32_t {
 enum class Before { kNothing, kWord, kNoWord, kUnknown };
 
 constexpr int kMaxTermDepth = 2 * kMaxNesting;
+constexpr int32_t kUnset = -1;
+
+// For a table that is filled in for some terms only. Valid until the next call.
+int32_t& entry(std::vector<int32_t>& table, size_t index) {
+  if (index >= table.size()) table.resize(2 * index + 1, kUnset);
+  return table[index];
+}
 
 class Derivatives {
  public:
   explicit Derivatives(Syntax& syntax) : syntax_(syntax), any_text_(syntax.repeat(syntax.chars(CharSet::all()))) {
-    for (const Form form : {kNone, kAny, kEnd}) make({form});  // so that each is its own term
+    for (const Form form : {kNone, kAny, kEnd}) make(std::array<int32_t, 1>{form});  // so that each is its own term
   }
 
   Dfa build(const std::vector<Condition>& conditions) {
@@ -47,77 +56,104 @@ class Derivatives {
       const Term term = anywhere ? then(any_text_, 0, then(expression, 0, kAny)) : then(expression, 0, kEnd);
       terms.push_back(negated ? complement(term) : term);
     }
-    Dfa dfa;
     state_for(unfold(join(kAnd, terms), Before::kNothing));
-    for (size_t state = 0; state < states_.size(); ++state) {
-      const Term term = states_[state];
-      dfa.accepting.push_back(accepts_empty(term));
-      std::map<Term, CharSet> ways;
-      for (const CharSet& chars : classes_of(term)) {
-        const char32_t code = chars.ranges()[0].first;
-        const Term next = unfold(derive(term, code), kind_of(code));
-        if (next != kNone) ways[next] = ways[next] | chars;
-      }
-      for (auto& [next, chars] : ways)
-        dfa.edges.push_back({static_cast<int32_t>(state), state_for(next), std::move(chars)});
+    for (int32_t state = 0; state < std::ssize(states_); ++state) {
+      dfa_.accepting.push_back(accepts_empty(states_[state]));
+      add_edges(state);
     }
-    return dfa;
+    return std::move(dfa_);
   }
 
  private:
   void spend(int64_t steps) { effort_.spend(steps); }
 
-  int32_t state_for(Term term) {
-    const auto [found, is_new] = state_of_.try_emplace(term, states_.size());
-    if (is_new) states_.push_back(term);
-    if (states_.size() > kMaxStates) Effort::give_up();
-    return found->second;
+  void add_edges(int32_t state) {
+    ways_.clear();
+    const auto [first, end] = classes_of(states_[state]);
+    for (int32_t id = first; id < end; ++id) {
+      const char32_t code = partitions_.member_of(id);
+      const Term next = unfold(derive(states_[state], code), kind_of(code));
+      if (next != kNone) ways_.emplace_back(next, id);
+    }
+    std::sort(ways_.begin(), ways_.end());
+    std::vector<int32_t> classes;
+    for (size_t i = 0; i < ways_.size(); ++i) {
+      const auto [next, id] = ways_[i];
+      classes.push_back(id);
+      if (i + 1 < ways_.size() && ways_[i + 1].first == next) continue;
+      dfa_.edges.push_back({state, state_for(next), label_for(classes)});
+      classes.clear();
+    }
   }
 
-  Term make(const std::vector<int32_t>& fields) {
+  int32_t state_for(Term term) {
+    int32_t& state = entry(state_of_, term);
+    if (state != kUnset) return state;
+    if (states_.size() >= kMaxStates) Effort::give_up();
+    states_.push_back(term);
+    return state = static_cast<int32_t>(states_.size() - 1);
+  }
+
+  int32_t label_for(const std::vector<int32_t>& classes) {
+    const int32_t label = labels_.intern(classes);
+    if (label == std::ssize(dfa_.labels)) dfa_.labels.push_back(partitions_.union_of(classes));
+    return label;
+  }
+
+  Term make(std::span<const int32_t> fields) {
     spend(4 + std::ssize(fields));
     const Term term = terms_.intern(fields);
-    if (term < std::ssize(depths_)) return term;
+    if (term < std::ssize(outlines_)) return term;
     int depth = 0;
-    for (size_t i = 1; fields[0] >= kOr && i < fields.size(); ++i) depth = std::max(depth, depths_[fields[i]] + 1);
+    for (size_t i = 1; fields[0] >= kOr && i < fields.size(); ++i) {
+      depth = std::max(depth, outlines_[fields[i]].depth + 1);
+    }
     if (depth > kMaxTermDepth) Effort::give_up();
-    depths_.push_back(depth);
+    outlines_.push_back({static_cast<int16_t>(fields[0]), static_cast<int16_t>(depth)});
     return term;
   }
-  Form form_of(Term term) const { return static_cast<Form>(terms_[term][0]); }
-  std::vector<int32_t> fields_of(Term term) const { return {terms_[term].begin() + 1, terms_[term].end()}; }
+  Form form_of(Term term) const { return static_cast<Form>(outlines_[term].form); }
 
   Term then(Expression expression, int64_t done, Term after) {
-    return make({kThen, id_of(expression), static_cast<int32_t>(done), after});
+    return make(std::array<int32_t, 4>{kThen, id_of(expression), static_cast<int32_t>(done), after});
   }
-  Term step(Expression chars, Term after) { return make({kStep, id_of(chars), after}); }
+  Term step(Expression chars, Term after) { return make(std::array<int32_t, 3>{kStep, id_of(chars), after}); }
   Term complement(Term term) {
     if (term == kNone || term == kAny) return term == kNone ? kAny : kNone;
-    return form_of(term) == kNot ? terms_[term][1] : make({kNot, term});
+    return form_of(term) == kNot ? terms_[term][1] : make(std::array<int32_t, 2>{kNot, term});
   }
-  Term join(Form form, const std::vector<Term>& terms) {
+  Term join(Form form, std::span<const Term> terms) {
     const Term neutral = form == kOr ? kNone : kAny;
-    std::vector<Term> flat;
+    const Term decisive = complement(neutral);
+    flat_.assign(1, form);
+    ++joins_;
+    const auto add = [&](Term term) {
+      if (std::exchange(outlines_[term].last_join, joins_) != joins_) flat_.push_back(term);
+    };
     for (const Term term : terms) {
-      if (term == complement(neutral)) return term;
+      if (term == decisive) return term;
       if (form_of(term) == form) {
-        flat.insert(flat.end(), terms_[term].begin() + 1, terms_[term].end());
+        std::ranges::for_each(terms_[term].subspan(1), add);
       } else if (term != neutral) {
-        flat.push_back(term);
+        add(term);
       }
     }
-    sort_unique(flat);
-    if (flat.size() <= 1) return flat.empty() ? neutral : flat[0];
-    flat.insert(flat.begin(), form);
-    return make(flat);
+    if (flat_.size() <= 2) return flat_.size() == 1 ? neutral : flat_[1];
+    boost::sort::pdqsort(flat_.begin() + 1, flat_.end());
+    return make(flat_);
   }
+  Term join(Form form, Term a, Term b) { return join(form, std::array{a, b}); }
 
   // Applies `change` to the operands of kOr, kAnd or kNot.
   template <class Change>
   Term rebuild(Term term, const Change& change) {
-    std::vector<Term> operands = fields_of(term);
-    for (Term& operand : operands) operand = change(operand);
-    return form_of(term) == kNot ? complement(operands[0]) : join(form_of(term), operands);
+    const size_t first = operands_.size();
+    operands_.insert(operands_.end(), terms_[term].begin() + 1, terms_[term].end());
+    for (size_t i = first, end = operands_.size(); i < end; ++i) operands_[i] = change(operands_[i]);
+    const Form form = form_of(term);
+    const Term result = form == kNot ? complement(operands_[first]) : join(form, std::span(operands_).subspan(first));
+    operands_.resize(first);
+    return result;
   }
 
   bool has_boundary(Expression expression) const {
@@ -146,14 +182,14 @@ class Derivatives {
   // The same texts, as a combination of steps, kEnd and kAny.
   Term unfold(Term term, Before before) {
     if (form_of(term) != kThen && form_of(term) < kOr) return term;
-    const int64_t key = int64_t{term} << 2 | static_cast<int>(before);
-    if (const auto known = unfolded_.find(key); known != unfolded_.end()) return known->second;
+    std::vector<Term>& unfolded = unfolded_[static_cast<int>(before)];
+    if (const Term known = entry(unfolded, term); known != kUnset) return known;
     const auto each = [&](Term operand) { return unfold(operand, before); };
-    const std::vector<int32_t> fields = fields_of(term);
-    const Term result = form_of(term) == kThen
-                            ? head(Expression{fields[0]}, fields[1], {fields[2], each(fields[2])}, before)
-                            : rebuild(term, each);
-    return unfolded_[key] = result;
+    if (form_of(term) != kThen) return unfolded[term] = rebuild(term, each);
+    const Expression expression{terms_[term][1]};
+    const int32_t done = terms_[term][2];
+    const Term after = terms_[term][3];
+    return unfolded[term] = head(expression, done, {after, each(after)}, before);
   }
 
   // What follows an expression: once it has read something, and, already unfolded, if it reads nothing.
@@ -173,7 +209,7 @@ class Derivatives {
       case Part::Kind::kRepeat:
         return repeat_head(expression, done, rest, before);
       case Part::Kind::kAssertion:
-        return join(kAnd, {assertion_head(part, before), rest.now});
+        return join(kAnd, assertion_head(part, before), rest.now);
       default:
         for (const Expression child : part.children) options.push_back(head(child, 0, rest, before));
         return join(kOr, options);
@@ -198,7 +234,7 @@ class Derivatives {
     const int64_t next = part.count.bounded() ? done + 1 : std::min<int64_t>(done + 1, part.count.min);
     const Term later = next == part.count.max ? rest.later : then(expression, next, rest.later);
     if (done < part.count.min) return head(part.children[0], 0, {later, rest.now}, before);
-    return join(kOr, {head(part.children[0], 0, {later, kNone}, before), rest.now});
+    return join(kOr, head(part.children[0], 0, {later, kNone}, before), rest.now);
   }
 
   Term assertion_head(const Part& part, Before before) {
@@ -211,7 +247,7 @@ class Derivatives {
     }
     if (before == Before::kUnknown) return kNone;
     const bool wants_word = (before == Before::kWord) != (assertion == Assertion::kWordBoundary);
-    return wants_word ? step(word_, kAny) : join(kOr, {kEnd, step(no_word_, kAny)});
+    return wants_word ? step(word_, kAny) : join(kOr, kEnd, step(no_word_, kAny));
   }
 
   // These take unfolded terms.
@@ -225,48 +261,69 @@ class Derivatives {
     spend(1);
     if (form_of(term) >= kOr) return rebuild(term, [&](Term operand) { return derive(operand, code); });
     if (form_of(term) != kStep) return term == kAny ? kAny : kNone;
-    return syntax_.chars_of(Expression{terms_[term][1]}).contains(code) ? terms_[term][2] : kNone;
+    const std::span<const int32_t> fields = terms_[term];
+    return contains(Expression{fields[1]}, code) ? fields[2] : kNone;
+  }
+
+  // The steps of one term mostly repeat a few sets.
+  bool contains(Expression set, char32_t code) {
+    Lookup& last = lookups_[id_of(set) % lookups_.size()];
+    if (last.set != set || last.code != code) last = {set, code, syntax_.chars_of(set).contains(code)};
+    return last.found;
   }
 
   void collect_sets(Term term, std::vector<Expression>& sets) {
     spend(1);
-    if (form_of(term) == kStep) sets.push_back(Expression{terms_[term][1]});
+    if (form_of(term) == kStep) {
+      const Expression set{terms_[term][1]};
+      if (std::exchange(collected_[id_of(set) % collected_.size()], set) != set) sets.push_back(set);
+    }
     if (form_of(term) < kOr) return;
     for (const Term operand : terms_[term].subspan(1)) collect_sets(operand, sets);
   }
 
   // Splits all characters into classes whose members have the same derivative.
-  const std::vector<CharSet>& classes_of(Term term) {
+  Partitions::Classes classes_of(Term term) {
     std::vector<Expression> sets;
     if (word_ != kNothing) sets = {word_, no_word_};
+    collected_.fill(kEmpty);
     collect_sets(term, sets);
     sort_unique(sets);
-    const auto [found, is_new] = classes_.try_emplace(sets, std::vector{CharSet::all()});
-    std::vector<CharSet>& classes = found->second;
-    for (size_t set = 0; is_new && set < sets.size(); ++set) {
-      for (size_t i = 0, known = classes.size(); i < known; ++i) {
-        spend(std::ssize(classes[i].ranges()));
-        CharSet inside = classes[i] & syntax_.chars_of(sets[set]);
-        if (inside.empty() || inside == classes[i]) continue;
-        classes[i] = classes[i] - inside;
-        classes.push_back(std::move(inside));
-      }
-    }
-    for (const CharSet& chars : classes) spend(std::ssize(chars.ranges()));
-    return classes;
+    return partitions_.of(sets);
   }
+
+  struct Outline {
+    int16_t form = 0;
+    int16_t depth = 0;
+    int32_t last_join = 0;  // that took it as an operand
+  };
+  struct Lookup {
+    Expression set = kEmpty;
+    char32_t code = 0;
+    bool found = false;
+  };
 
   Syntax& syntax_;
   Expression any_text_;
   Expression word_ = kNothing;  // until a condition has a word boundary
   Expression no_word_ = kNothing;
   Interner<int32_t> terms_;
-  std::vector<int> depths_;
-  std::unordered_map<int64_t, Term> unfolded_;
-  std::map<std::vector<Expression>, std::vector<CharSet>> classes_;
-  std::vector<Term> states_;
-  std::unordered_map<Term, int32_t> state_of_;
+  std::vector<Outline> outlines_;
+  std::array<std::vector<Term>, 4> unfolded_;  // for each Before
   Effort effort_{syntax_};
+  Partitions partitions_{syntax_, effort_};
+  Interner<int32_t> labels_;  // lists of classes
+  std::vector<Term> states_;
+  std::vector<int32_t> state_of_;
+  Dfa dfa_;
+
+  // Scratch space, which spares the steps their allocations.
+  std::vector<Term> operands_;  // a stack, for the calls of rebuild() in progress
+  std::vector<int32_t> flat_;
+  std::vector<std::pair<Term, int32_t>> ways_;
+  int32_t joins_ = 0;
+  std::array<Lookup, 64> lookups_;
+  std::array<Expression, 64> collected_{};
 };
 
 }  // namespace

@@ -14,10 +14,9 @@ class Effort {
   explicit Effort(Syntax& syntax) : total_(syntax.effort()) {}
 
   void spend(int64_t steps) {
-    constexpr int64_t kSmall = 50'000;
     own_ += steps;
     total_ += steps;
-    if (own_ > kMaxEffort || total_ > (own_ > kSmall ? 3 : 4) * kMaxEffort) give_up();
+    if (own_ > kMaxEffort || total_ > kMaxTotalEffort) give_up_unless_small();
   }
 
   [[noreturn]] static void give_up() {
@@ -26,6 +25,15 @@ class Effort {
   }
 
  private:
+  // Apart, so that spend() is inlined.
+  [[gnu::noinline]] void give_up_unless_small() const {
+    constexpr int64_t kSmall = 50'000;
+    if (own_ > kMaxEffort) give_up();
+    if (own_ <= kSmall && total_ <= kMaxTotalEffort + kMaxEffort) return;
+    throw InputError("with the other patterns and numbers it is too complex: the limit for all is {} steps",
+                     kMaxTotalEffort);
+  }
+
   int64_t& total_;
   int64_t own_ = 0;
 };

@@ -53,7 +53,7 @@ bool Dfa::accepts(std::string_view text) const {
   int32_t state = 0;
   for (const char32_t code : code_points(text)) {
     auto edge = std::partition_point(edges.begin(), edges.end(), [&](const Edge& e) { return e.from < state; });
-    while (edge != edges.end() && edge->from == state && !edge->chars.contains(code)) ++edge;
+    while (edge != edges.end() && edge->from == state && !labels[edge->label].contains(code)) ++edge;
     if (edge == edges.end() || edge->from != state) return false;
     state = edge->to;
   }
@@ -64,12 +64,14 @@ bool Dfa::empty() const { return std::count(accepting.begin(), accepting.end(), 
 
 Expression expression_of(Syntax& syntax, const Dfa& dfa, Count length, const Spelling& spell) {
   Graph graph{.accepting = dfa.accepting};
-  std::map<CharSet, Expression> labels;
-  for (const auto& [from, to, chars] : dfa.edges) {
-    const auto [label, is_new] = labels.try_emplace(chars);
-    if (is_new) label->second = spelled(syntax, chars, spell);
-    graph.edges.push_back({from, to, label->second});
+  std::map<CharSet, Expression> spellings;
+  std::vector<Expression> labels;
+  for (const CharSet& chars : dfa.labels) {
+    const auto [spelling, is_new] = spellings.try_emplace(chars);
+    if (is_new) spelling->second = spelled(syntax, chars, spell);
+    labels.push_back(spelling->second);
   }
+  for (const auto& [from, to, label] : dfa.edges) graph.edges.push_back({from, to, labels[label]});
   return syntax.graph(std::move(graph), length);
 }
 

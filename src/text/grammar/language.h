@@ -23,10 +23,11 @@ struct Dfa {
   struct Edge {
     int32_t from = 0;
     int32_t to = 0;
-    CharSet chars;
+    int32_t label = 0;
   };
 
-  std::vector<Edge> edges;  // by source
+  std::vector<CharSet> labels;  // shared by the edges, since one such as \p{L} takes kilobytes
+  std::vector<Edge> edges;      // by source
   std::vector<bool> accepting;
 
   bool accepts(std::string_view text) const;

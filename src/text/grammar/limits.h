@@ -16,6 +16,8 @@ inline constexpr int32_t kMaxCount = 1'000'000'000;
 inline constexpr int kMaxStates = 50'000;
 // The steps, of some nanoseconds each, of making one such automaton.
 inline constexpr int64_t kMaxEffort = 30'000'000;
+// The same for all of a grammar's. Small ones may go on for kMaxEffort more.
+inline constexpr int64_t kMaxTotalEffort = 90'000'000;
 // A string's minimum length times the edges of its automaton.
 inline constexpr int64_t kMaxLengthTable = 20'000'000;
 // The cases into which anyOf, oneOf, not and if split one value, and the steps of reading one schema.

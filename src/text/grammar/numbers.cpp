@@ -163,6 +163,7 @@ Dfa explore(const NumberReader& reader, Effort effort) {
   const auto id_for = [&](const NumberReader::State& state) { return states.intern({&state, 1}); };
   id_for({});
   Dfa dfa;
+  Interner<char> labels;
   for (int32_t id = 0; id < states.size(); ++id) {
     if (id >= kMaxStates) Effort::give_up();
     effort.spend(kStepsPerState);
@@ -172,7 +173,10 @@ Dfa explore(const NumberReader& reader, Effort effort) {
     for (const char c : std::string_view("-.0123456789")) {
       if (const auto next = reader.next(state, c)) ways[id_for(*next)] += c;
     }
-    for (const auto& [next, characters] : ways) dfa.edges.push_back({id, next, CharSet::of(characters)});
+    for (const auto& [next, characters] : ways) {
+      dfa.edges.push_back({id, next, labels.intern(characters)});
+      if (labels.size() > std::ssize(dfa.labels)) dfa.labels.push_back(CharSet::of(characters));
+    }
   }
   return dfa;
 }
