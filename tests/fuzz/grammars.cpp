@@ -33,8 +33,19 @@ std::optional<std::string> random_reply(const text::grammar::Grammar& grammar, s
   return bytes;
 }
 
+// The steps that patterns may take last most of a minute under the sanitizers. With a hundredth of a second's steps
+// left, any slow compiling is work that the limit does not count.
+text::grammar::Grammar compile_briefly(std::string_view source, const auto& build) {
+  constexpr int64_t kSteps = 1'000'000;
+  return grammar_compiler().compile(source, [&](text::grammar::Builder& builder) {
+    builder.limit_effort(kSteps);
+    return build(builder);
+  });
+}
+
 void run_schema(std::string_view input) {
-  const auto reply = random_reply(grammar_compiler().json_schema(text::grammar::parse_schema(input)), input);
+  const auto build = [&](text::grammar::Builder& builder) { return builder.json(text::grammar::parse_schema(input)); };
+  const auto reply = random_reply(compile_briefly(input, build), input);
   expect(!reply || is_json(*reply), "a reply under a schema is JSON");
 }
 
@@ -49,7 +60,9 @@ Seeds schema_seeds() {
 void run_gbnf(std::string_view input) { random_reply(grammar_compiler().gbnf(input), input); }
 Seeds gbnf_seeds() { return test_lines("fuzz/seeds/gbnf.txt"); }
 
-void run_regex(std::string_view input) { random_reply(grammar_compiler().regex(input), input); }
+void run_regex(std::string_view input) {
+  random_reply(compile_briefly(input, [&](text::grammar::Builder& builder) { return builder.regex(input); }), input);
+}
 Seeds regex_seeds() { return test_lines("fuzz/seeds/regex.txt"); }
 
 }  // namespace

@@ -82,6 +82,22 @@ TEST(Schema, RefusesByKeywordAndPathOrReportsWhenLenient) {
   }
 }
 
+TEST(Schema, PatternsShareALimitThatSparesSmallOnes) {
+  const auto document = parse_schema(R"({"type": "object", "properties": {
+    "first": {"type": "string", "pattern": "^f+$", "maxLength": 999},
+    "a": {"type": "string", "pattern": "^(a|aa){0,120}$", "maxLength": 999},
+    "b": {"type": "string", "pattern": "^(b|bb){0,120}$", "maxLength": 999},
+    "last": {"type": "string", "pattern": "^l+$", "maxLength": 999}}})");
+  const Grammar grammar = composed([&](Builder& builder) {
+    builder.limit_effort(150'000);  // enough for "a" or for "b"
+    return builder.json(document, {.lenient = true});
+  });
+  ASSERT_EQ(grammar.unenforced().size(), 1);
+  EXPECT_THAT(grammar.unenforced()[0].reason, HasSubstr("the limit for all"));
+  EXPECT_NE(matches(grammar, R"({"a":"x"})"), matches(grammar, R"({"b":"x"})"));
+  expect_language(grammar, {R"({"first":"f","a":"a","b":"b","last":"l"})"}, {R"({"first":"x"})", R"({"last":"x"})"});
+}
+
 TEST(Schema, IgnoresAnnotationsAndKeywordsForOtherTypes) {
   expect_language(schema(R"({"uniqueItems": true, "type": "string", "title": "T", "default": 1, "format": "path",
                              "x-order": [], "$defs": {"unused": {"contains": {}}}})"),

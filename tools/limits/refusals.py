@@ -68,6 +68,12 @@ def on_chat(**fields: Any) -> Job:
     return Job("/v1/chat/completions", body=lambda: chat(**fields))
 
 
+def patterns(pattern: Callable[[int], str], count: int) -> Job:
+    """The length makes each pattern need an automaton."""
+    strings = {str(i): {"type": "string", "pattern": pattern(i), "maxLength": 9999} for i in range(count)}
+    return schema(lambda: {"type": "object", "properties": strings})
+
+
 def on_tree(make: Make, has_more: bool = False) -> Job:
     commit = b'{"sha": "%040d"}' % 0
     return Job("pull hf:o/r", hub=lambda path: (make().encode(), has_more) if "/tree/" in path else (commit, False))
@@ -211,6 +217,10 @@ REFUSALS = [
     Refusal("Schema: states", "multipleOf", schema(lambda: {"type": "integer", "multipleOf": 1000003})),
     Refusal("Schema: a pattern's states", "pattern", schema(
         lambda: {"type": "string", "pattern": "^[ab]*a[ab]{20}$", "maxLength": 40})),
+    Refusal("Schema: a pattern's steps", "30000000 steps", patterns(lambda i: "^(a|aa){0,9999}$", 1)),
+    Refusal("Schema: all patterns' steps", "limit for all", patterns(
+        lambda i: "^((?=.{0,9}a)(?!.{0,7}b).)" + f"{{0,{1000 + i}}}$", 40)),
+    Refusal("Schema: small patterns' steps", "limit for all", patterns(lambda i: f"^{i}(a|aa){{0,70}}$", 5000)),
     Refusal("Schema: steps", "too complex", schema(lambda: {"$ref": "#/0", "40": {}} | {
         str(i): {"allOf": [{"$ref": f"#/{i + 1}"}] * 2} for i in range(40)})),
     Refusal("GBNF: bytes", "limit is 4194304", grammar(lambda: " " * (4 * MIB + 1))),

@@ -3,6 +3,7 @@
 #include "base/utf8.h"
 #include "text/grammar/gbnf.h"
 #include "text/grammar/language.h"
+#include "text/grammar/limits.h"
 #include "text/grammar/lists.h"
 #include "text/grammar/regex.h"
 #include "text/grammar/schema_compiler.h"
@@ -110,5 +111,7 @@ Expression Builder::regex(std::string_view pattern) {
 }
 
 Expression Builder::gbnf(std::string_view source) { return parse_gbnf(*syntax_, tokenizer_, source); }
+
+void Builder::limit_effort(int64_t steps) { syntax_->effort() = std::max(syntax_->effort(), kMaxTotalEffort - steps); }
 
 }  // namespace ridge::text::grammar

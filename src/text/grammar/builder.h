@@ -102,6 +102,9 @@ class Builder {
   // The rule `root` of a grammar in llama.cpp's notation.
   Expression gbnf(std::string_view source);
 
+  // Leaves the patterns and numbers that follow at most so many of kMaxTotalEffort's steps.
+  void limit_effort(int64_t steps);
+
   // What lenient schemas have left out so far. It becomes Grammar::unenforced(), with any changes.
   std::vector<Unenforced>& unenforced() { return unenforced_; }
 
