@@ -13,7 +13,8 @@ void divide(const CharSet& whole, const CharSet& by, std::vector<CharRange>& ins
   const auto end = by.ranges().end();
   for (auto [first, last] : whole.ranges()) {
     const auto is_before = [first = first](CharRange range) { return range.last < first; };
-    if (at != end && is_before(*at) && ++at != end && is_before(*at)) at = std::partition_point(at, end, is_before);
+    if (at != end && is_before(*at)) ++at;  // which mostly spares the search
+    if (at != end && is_before(*at)) at = std::partition_point(at, end, is_before);
     for (; at != end && at->first <= last; ++at) {
       if (first < at->first) outside.push_back({first, at->first - 1});
       inside.push_back({std::max(first, at->first), std::min(last, at->last)});
