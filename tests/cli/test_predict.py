@@ -50,10 +50,7 @@ def test_errors_on_models_that_the_fit_never_saw(predictor, card):
 def test_errors_on_experts_hybrids_and_low_bit_types(predictor):
     measured = stored("bench-h100-sxm-mixed")
     assert not {case["shape"] for case in measured} & {case["shape"] for case in stored("kernels-h100-sxm-mixed")}
-    comparisons = errors.compare(predictor, measured)
-    assert [miss for miss in errors.misses(comparisons) if "decode" not in miss] == []
-    # Decode misses its target, as docs/predict.md says. This keeps it from getting worse.
-    assert errors.mean_error(errors.of_kind(comparisons, "decode")) < 0.14
+    assert errors.misses(errors.compare(predictor, measured)) == []
 
 
 def test_a_refit_follows_kernels_that_became_slower(predictor):

@@ -70,34 +70,34 @@ RIDGE_CONSTANT(kPrefillWidePage, 3660)  // heads of 256 take a page in four part
 RIDGE_CONSTANT(kPrefillHot, 0.428)  // the clock lost to tensor work, at the power limit
 
 // Block types whose codes are looked up: more for each slice, as for kMatvecHighBits and kMatmulHighBits
-RIDGE_CONSTANT(kLevelsMatvec, 57.4)
-RIDGE_CONSTANT(kLevelsMatmul, 72.2)
-RIDGE_CONSTANT(kCodebookMatvec, 50.6)
-RIDGE_CONSTANT(kCodebookMatmul, 108)
+RIDGE_CONSTANT(kLevelsMatvec, 52)
+RIDGE_CONSTANT(kLevelsMatmul, 72.8)
+RIDGE_CONSTANT(kCodebookMatvec, 52.6)
+RIDGE_CONSTANT(kCodebookMatmul, 102)
 
 // Experts, and a matrix for each head
-RIDGE_CONSTANT(kExpertOverlapped, 6810)
+RIDGE_CONSTANT(kExpertOverlapped, 7190)
 RIDGE_CONSTANT(kExpertAlone, 8000)
-RIDGE_CONSTANT(kExpertRouted, 7680)  // it routes before it knows which weights to fetch
-RIDGE_CONSTANT(kExpertSlice, 85.5)  // an SM multiplies a slice by one token
-RIDGE_CONSTANT(kRoute, 1750)
-RIDGE_CONSTANT(kRoutePick, 1330)
-RIDGE_CONSTANT(kGroupedStart, 8910)
-RIDGE_CONSTANT(kGroupedByte, 1.1)  // as a multiple of the time at the read rate
-RIDGE_CONSTANT(kGroupedSlice, 65.8)  // a warp's slice, for a tile of any size
-RIDGE_CONSTANT(kGroupedToken, 0.589)  // and for each of its tokens
-RIDGE_CONSTANT(kGroupedStore, 9.67)  // a warp stores one token's sums
+RIDGE_CONSTANT(kExpertRouted, 6850)  // it routes before it knows which weights to fetch
+RIDGE_CONSTANT(kExpertSlice, 83.1)  // an SM multiplies a slice by one token
+RIDGE_CONSTANT(kRoute, 9170)
+RIDGE_CONSTANT(kRoutePick, 503)
+RIDGE_CONSTANT(kGroupedStart, 9660)
+RIDGE_CONSTANT(kGroupedByte, 0.811)  // as a multiple of the time at the read rate
+RIDGE_CONSTANT(kGroupedSlice, 99.8)  // a warp's slice, for a tile of any size
+RIDGE_CONSTANT(kGroupedToken, 0.911)  // and for each of its tokens
+RIDGE_CONSTANT(kGroupedStore, 4.5)  // a warp stores one token's sums
 
 // Delta nets
-RIDGE_CONSTANT(kDeltaOverlapped, 6900)
+RIDGE_CONSTANT(kDeltaOverlapped, 7060)
 RIDGE_CONSTANT(kDeltaAlone, 9000)
-RIDGE_CONSTANT(kDeltaState, 1.22)  // as a multiple of the time at the read rate
-RIDGE_CONSTANT(kDeltaTurn, 1530)  // each further head that an SM takes
-RIDGE_CONSTANT(kDeltaRow, 1610)  // and each further row of one
-RIDGE_CONSTANT(kPrepareStart, 72400)
-RIDGE_CONSTANT(kPrepareBlock, 545)
-RIDGE_CONSTANT(kScanStart, 10900)
-RIDGE_CONSTANT(kScanChunk, 5630)
+RIDGE_CONSTANT(kDeltaState, 1.17)  // as a multiple of the time at the read rate
+RIDGE_CONSTANT(kDeltaTurn, 1590)  // each further head that an SM takes
+RIDGE_CONSTANT(kDeltaRow, 1270)  // and each further row of one
+RIDGE_CONSTANT(kPrepareStart, 49100)
+RIDGE_CONSTANT(kPrepareBlock, 539)
+RIDGE_CONSTANT(kScanStart, 6030)
+RIDGE_CONSTANT(kScanChunk, 5410)
 
 // pick_token
 RIDGE_CONSTANT(kPick, 32000)
