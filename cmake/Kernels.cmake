@@ -49,4 +49,9 @@ function(ridge_kernels library list_name folder embedder)
   target_include_directories(${library} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
   # A unity unit would lose these dependencies.
   set_source_files_properties(${embedder} PROPERTIES OBJECT_DEPENDS "${images}" SKIP_UNITY_BUILD_INCLUSION ON)
+  # In its depend mode ccache does not see that a source embeds files, and would answer with the kernels of before.
+  if(RIDGE_CCACHE)
+    set(launcher ${CMAKE_COMMAND} -E env --unset=CCACHE_DEPEND CCACHE_NODEPEND=true ${CMAKE_CXX_COMPILER_LAUNCHER})
+    set_target_properties(${library} PROPERTIES CXX_COMPILER_LAUNCHER "${launcher}")
+  endif()
 endfunction()

@@ -4,6 +4,7 @@
 
 // ridge_kernels() in cmake/Kernels.cmake lists a folder's kernels as calls of RIDGE_IMAGE. One source file includes
 // that list twice: at file scope as RIDGE_EMBED_IMAGE, and then as RIDGE_LIST_IMAGE to initialise some KernelImages.
+// The compiler does not read the embedded files, so only that function knows when to compile such a source again.
 namespace ridge::gpu {
 
 struct KernelImage {
