@@ -17,7 +17,7 @@ namespace {
 
 // A set of texts, as a list of numbers that starts with its form.
 using Term = int32_t;
-enum Form : int32_t {
+enum Form : uint8_t {
   kNone,
   kAny,
   kEnd,   // the empty text
@@ -28,10 +28,37 @@ enum Form : int32_t {
   kNot,
 };
 
+Term neutral_of(Form join) { return join == kOr ? kNone : kAny; }
+
 // What precedes a position. Past ASCII, the dialects disagree on which characters make words.
 enum class Before { kNothing, kWord, kNoWord, kUnknown };
 
+// What is asked of a term most often.
+struct Outline {
+  Form form = kNone;
+  bool accepts_empty = false;  // if it is unfolded
+  int16_t depth = 0;
+  int32_t size = 1;       // with each use of a shared operand counted
+  int32_t last_join = 0;  // that took it as an operand
+  Expression set{};       // of a step
+  Term after = 0;
+};
+
+struct Derived {
+  Term term = kNone;
+  char32_t code = 0;
+  Term result = kNone;
+  int32_t steps = 0;
+};
+
+struct Lookup {
+  Expression set = kEmpty;
+  char32_t code = 0;
+  bool found = false;
+};
+
 constexpr int kMaxTermDepth = 2 * kMaxNesting;
+constexpr size_t kRememberedDerivatives = 4096;
 constexpr int32_t kUnset = -1;
 
 // For a table that is filled in for some terms only. Valid until the next call.
@@ -58,7 +85,8 @@ class Derivatives {
     }
     state_for(unfold(join(kAnd, terms), Before::kNothing));
     for (int32_t state = 0; state < std::ssize(states_); ++state) {
-      dfa_.accepting.push_back(accepts_empty(states_[state]));
+      spend(outlines_[states_[state]].size);
+      dfa_.accepting.push_back(outlines_[states_[state]].accepts_empty);
       add_edges(state);
     }
     return std::move(dfa_);
@@ -72,17 +100,18 @@ class Derivatives {
     const auto [first, end] = classes_of(states_[state]);
     for (int32_t id = first; id < end; ++id) {
       const char32_t code = partitions_.member_of(id);
+      spend(outlines_[states_[state]].size);
       const Term next = unfold(derive(states_[state], code), kind_of(code));
       if (next != kNone) ways_.emplace_back(next, id);
     }
     std::sort(ways_.begin(), ways_.end());
-    std::vector<int32_t> classes;
+    classes_.clear();
     for (size_t i = 0; i < ways_.size(); ++i) {
       const auto [next, id] = ways_[i];
-      classes.push_back(id);
+      classes_.push_back(id);
       if (i + 1 < ways_.size() && ways_[i + 1].first == next) continue;
-      dfa_.edges.push_back({state, state_for(next), label_for(classes)});
-      classes.clear();
+      dfa_.edges.push_back({state, state_for(next), label_for(classes_)});
+      classes_.clear();
     }
   }
 
@@ -103,16 +132,28 @@ class Derivatives {
   Term make(std::span<const int32_t> fields) {
     spend(4 + std::ssize(fields));
     const Term term = terms_.intern(fields);
-    if (term < std::ssize(outlines_)) return term;
-    int depth = 0;
-    for (size_t i = 1; fields[0] >= kOr && i < fields.size(); ++i) {
-      depth = std::max(depth, outlines_[fields[i]].depth + 1);
-    }
-    if (depth > kMaxTermDepth) Effort::give_up();
-    outlines_.push_back({static_cast<int16_t>(fields[0]), static_cast<int16_t>(depth)});
+    if (term == std::ssize(outlines_)) outlines_.push_back(outline_of(fields));
     return term;
   }
-  Form form_of(Term term) const { return static_cast<Form>(outlines_[term].form); }
+
+  Outline outline_of(std::span<const int32_t> fields) const {
+    const auto form = static_cast<Form>(fields[0]);
+    if (form == kStep) return {.form = form, .set = Expression{fields[1]}, .after = fields[2]};
+    if (form < kOr) return {.form = form, .accepts_empty = form == kAny || form == kEnd};
+    int depth = 0;
+    int64_t size = 1, accepting = 0;
+    for (const Term operand : fields.subspan(1)) {
+      depth = std::max<int>(depth, outlines_[operand].depth);
+      size += outlines_[operand].size;
+      accepting += outlines_[operand].accepts_empty ? 1 : 0;
+    }
+    if (depth >= kMaxTermDepth) Effort::give_up();
+    return {.form = form,
+            .accepts_empty = form == kAnd ? accepting + 1 == std::ssize(fields) : (accepting > 0) == (form == kOr),
+            .depth = static_cast<int16_t>(depth + 1),
+            .size = static_cast<int32_t>(std::min(size, kMaxEffort + 1))};
+  }
+  Form form_of(Term term) const { return outlines_[term].form; }
 
   Term then(Expression expression, int64_t done, Term after) {
     return make(std::array<int32_t, 4>{kThen, id_of(expression), static_cast<int32_t>(done), after});
@@ -123,8 +164,7 @@ class Derivatives {
     return form_of(term) == kNot ? terms_[term][1] : make(std::array<int32_t, 2>{kNot, term});
   }
   Term join(Form form, std::span<const Term> terms) {
-    const Term neutral = form == kOr ? kNone : kAny;
-    const Term decisive = complement(neutral);
+    const Term neutral = neutral_of(form), decisive = neutral == kNone ? kAny : kNone;
     flat_.assign(1, form);
     ++joins_;
     const auto add = [&](Term term) {
@@ -147,11 +187,13 @@ class Derivatives {
   // Applies `change` to the operands of kOr, kAnd or kNot.
   template <class Change>
   Term rebuild(Term term, const Change& change) {
-    const size_t first = operands_.size();
-    operands_.insert(operands_.end(), terms_[term].begin() + 1, terms_[term].end());
-    for (size_t i = first, end = operands_.size(); i < end; ++i) operands_[i] = change(operands_[i]);
     const Form form = form_of(term);
-    const Term result = form == kNot ? complement(operands_[first]) : join(form, std::span(operands_).subspan(first));
+    if (form == kNot) return complement(change(terms_[term][1]));
+    const size_t first = operands_.size(), fields = terms_[term].size();
+    for (size_t i = 1; i < fields; ++i) {
+      if (const Term changed = change(terms_[term][i]); changed != neutral_of(form)) operands_.push_back(changed);
+    }
+    const Term result = join(form, std::span(operands_).subspan(first));
     operands_.resize(first);
     return result;
   }
@@ -250,58 +292,57 @@ class Derivatives {
     return wants_word ? step(word_, kAny) : join(kOr, kEnd, step(no_word_, kAny));
   }
 
-  // These take unfolded terms.
-  bool accepts_empty(Term term) {
-    spend(1);
-    if (form_of(term) < kOr) return term == kAny || term == kEnd;
-    return rebuild(term, [&](Term operand) { return accepts_empty(operand) ? kAny : kNone; }) == kAny;
+  // These take unfolded terms. The caller spends a step for each part of the term.
+  Term derive(Term term, char32_t code) {
+    const Outline& outline = outlines_[term];
+    if (outline.form == kStep) return contains(outline.set, code) ? outline.after : kNone;
+    if (outline.form < kOr) return term == kAny ? kAny : kNone;
+    return derive_operands(term, code);
   }
 
-  Term derive(Term term, char32_t code) {
-    spend(1);
-    if (form_of(term) >= kOr) return rebuild(term, [&](Term operand) { return derive(operand, code); });
-    if (form_of(term) != kStep) return term == kAny ? kAny : kNone;
-    const std::span<const int32_t> fields = terms_[term];
-    return contains(Expression{fields[1]}, code) ? fields[2] : kNone;
+  // States share most of their operands. A remembered one is charged what it took, so no limit depends on luck.
+  [[gnu::noinline]] Term derive_operands(Term term, char32_t code) {
+    Derived& last = derived_[(term * 8 + code) % kRememberedDerivatives];
+    if (last.term == term && last.code == code) {
+      spend(last.steps);
+      return last.result;
+    }
+    const int64_t before = effort_.spent();
+    const Term result = rebuild(term, [&](Term operand) { return derive(operand, code); });
+    last = {term, code, result, static_cast<int32_t>(effort_.spent() - before)};
+    return result;
   }
 
   // The steps of one term mostly repeat a few sets.
   bool contains(Expression set, char32_t code) {
     Lookup& last = lookups_[id_of(set) % lookups_.size()];
-    if (last.set != set || last.code != code) last = {set, code, syntax_.chars_of(set).contains(code)};
+    if (last.set != set || last.code != code) last = look_up(set, code);
     return last.found;
   }
+  [[gnu::noinline]] Lookup look_up(Expression set, char32_t code) const {
+    return {set, code, syntax_.chars_of(set).contains(code)};
+  }
 
-  void collect_sets(Term term, std::vector<Expression>& sets) {
-    spend(1);
-    if (form_of(term) == kStep) {
-      const Expression set{terms_[term][1]};
-      if (std::exchange(collected_[id_of(set) % collected_.size()], set) != set) sets.push_back(set);
+  void collect_sets(std::span<const Term> terms) {
+    for (const Term term : terms) {
+      const Outline& outline = outlines_[term];
+      if (outline.form >= kOr) collect_sets(terms_[term].subspan(1));
+      if (outline.form != kStep) continue;
+      Expression& last = collected_[id_of(outline.set) % collected_.size()];
+      if (std::exchange(last, outline.set) != outline.set) sets_.push_back(outline.set);
     }
-    if (form_of(term) < kOr) return;
-    for (const Term operand : terms_[term].subspan(1)) collect_sets(operand, sets);
   }
 
   // Splits all characters into classes whose members have the same derivative.
   Partitions::Classes classes_of(Term term) {
-    std::vector<Expression> sets;
-    if (word_ != kNothing) sets = {word_, no_word_};
+    spend(outlines_[term].size);
+    sets_.clear();
+    if (word_ != kNothing) sets_ = {word_, no_word_};
     collected_.fill(kEmpty);
-    collect_sets(term, sets);
-    sort_unique(sets);
-    return partitions_.of(sets);
+    collect_sets({&term, 1});
+    sort_unique(sets_);
+    return partitions_.of(sets_);
   }
-
-  struct Outline {
-    int16_t form = 0;
-    int16_t depth = 0;
-    int32_t last_join = 0;  // that took it as an operand
-  };
-  struct Lookup {
-    Expression set = kEmpty;
-    char32_t code = 0;
-    bool found = false;
-  };
 
   Syntax& syntax_;
   Expression any_text_;
@@ -321,7 +362,10 @@ class Derivatives {
   std::vector<Term> operands_;  // a stack, for the calls of rebuild() in progress
   std::vector<int32_t> flat_;
   std::vector<std::pair<Term, int32_t>> ways_;
+  std::vector<int32_t> classes_;
+  std::vector<Expression> sets_;
   int32_t joins_ = 0;
+  std::vector<Derived> derived_ = std::vector<Derived>(kRememberedDerivatives);
   std::array<Lookup, 64> lookups_;
   std::array<Expression, 64> collected_{};
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "text/grammar/limits.h"
@@ -11,12 +12,16 @@ namespace ridge::text::grammar {
 // always pass, so that a lenient schema loses only its costly keywords.
 class Effort {
  public:
-  explicit Effort(Syntax& syntax) : total_(syntax.effort()) {}
+  explicit Effort(Syntax& syntax) : total_(syntax.effort()), allowed_(allowance(total_)) {}
+  Effort(const Effort&) = delete;
+  Effort& operator=(const Effort&) = delete;
+  // Steps that are charged before they are taken count only as far as they were allowed.
+  ~Effort() { total_ += std::min(spent_, allowed_ + 1); }
 
+  int64_t spent() const { return spent_; }
   void spend(int64_t steps) {
-    own_ += steps;
-    total_ += steps;
-    if (own_ > kMaxEffort || total_ > kMaxTotalEffort) give_up_unless_small();
+    spent_ += steps;
+    if (spent_ > allowed_) run_out();
   }
 
   [[noreturn]] static void give_up() {
@@ -25,17 +30,22 @@ class Effort {
   }
 
  private:
-  // Apart, so that spend() is inlined.
-  [[gnu::noinline]] void give_up_unless_small() const {
+  static int64_t allowance(int64_t total) {
     constexpr int64_t kSmall = 50'000;
-    if (own_ > kMaxEffort) give_up();
-    if (own_ <= kSmall && total_ <= kMaxTotalEffort + kMaxEffort) return;
+    const int64_t if_small = std::clamp<int64_t>(kMaxTotalEffort + kMaxEffort - total, 0, kSmall);
+    return std::clamp(kMaxTotalEffort - total, if_small, kMaxEffort);
+  }
+
+  // Apart, so that spend() is inlined.
+  [[noreturn, gnu::noinline]] void run_out() const {
+    if (allowed_ == kMaxEffort) give_up();
     throw InputError("with the other patterns and numbers it is too complex: the limit for all is {} steps",
                      kMaxTotalEffort);
   }
 
   int64_t& total_;
-  int64_t own_ = 0;
+  int64_t allowed_;
+  int64_t spent_ = 0;
 };
 
 }  // namespace ridge::text::grammar

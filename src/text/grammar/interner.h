@@ -1,19 +1,20 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <span>
-#include <string_view>
 #include <type_traits>
 #include <vector>
 
 namespace ridge::text::grammar {
 
+size_t hash_bytes(std::span<const std::byte> bytes);
+
 template <class T>
 size_t hash_values(std::span<const T> values) {
   static_assert(std::has_unique_object_representations_v<T>);
-  return std::hash<std::string_view>()({reinterpret_cast<const char*>(values.data()), values.size_bytes()});
+  return hash_bytes(std::as_bytes(values));
 }
 
 // Numbers distinct lists from 0, in the order in which they first appear.
