@@ -21,19 +21,32 @@ RIDGE_INLINE uint32_t to_ordered(float x) {
 RIDGE_INLINE float from_ordered(uint32_t key) { return __uint_as_float(key >> 31 ? key ^ 0x80000000U : ~key); }
 
 // A lane's logits in one chunk: token(i) ascends with the lane, then with i.
-struct ChunkLogits {
+struct RawLogits {
   float all[kLaneLogits];
-  float allowed[kLaneLogits];
   int first_token;
 
-  RIDGE_INLINE ChunkLogits(const SampleParams& p, int output, const SteeringInfo& steering, int chunk)
+  RIDGE_INLINE RawLogits(const SampleParams& p, int output, int chunk)
       : first_token(chunk * kSampleChunk + lane_index()) {
+#pragma unroll
+    for (int i = 0; i < kLaneLogits; ++i)
+      all[i] = token(i) < p.vocabulary ? __ldcg(p.logits + int64_t{output} * p.stride + token(i)) : negative_infinity();
+  }
+  RIDGE_INLINE int token(int i) const { return first_token + i * kWarpLanes; }
+};
+
+// The same, and as the mask and the adjustments leave them.
+struct ChunkLogits : RawLogits {
+  float allowed[kLaneLogits];
+
+  RIDGE_INLINE ChunkLogits(const SampleParams& p, int output, const SteeringInfo& steering, int chunk)
+      : ChunkLogits(p, steering, RawLogits(p, output, chunk)) {}
+
+  RIDGE_INLINE ChunkLogits(const SampleParams& p, const SteeringInfo& steering, const RawLogits& raw) : RawLogits(raw) {
+    const int chunk = first_token / kSampleChunk;
     const auto* words = reinterpret_cast<const uint32_t*>(p.steering + steering.mask_offset);
 #pragma unroll
     for (int i = 0; i < kLaneLogits; ++i) {
-      const bool exists = token(i) < p.vocabulary;
-      all[i] = exists ? __ldcg(p.logits + int64_t{output} * p.stride + token(i)) : negative_infinity();
-      const uint32_t mask = steering.mask_offset != 0 && exists ? words[token(i) / 32] : ~0U;
+      const uint32_t mask = steering.mask_offset != 0 && token(i) < p.vocabulary ? words[token(i) / 32] : ~0U;
       allowed[i] = mask >> lane_index() & 1 ? all[i] : negative_infinity();
     }
     const auto* adjustments = reinterpret_cast<const LogitAdjustment*>(p.steering + steering.adjustments_offset);
@@ -45,7 +58,6 @@ struct ChunkLogits {
       for (; here != 0; here &= here - 1) adjust(adjustments[first + __ffs(here) - 1]);
     }
   }
-  RIDGE_INLINE int token(int i) const { return first_token + i * kWarpLanes; }
 
   RIDGE_INLINE void adjust(const LogitAdjustment& adjustment) {
     float logit = 0;

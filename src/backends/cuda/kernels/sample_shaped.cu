@@ -12,15 +12,28 @@ constexpr int kZipfSamples = 100;  // as backends::kMirostatSamples
 constexpr int kFewChunks = 160;
 constexpr float kLn2 = 0.6931471805599453F;
 
+// Which of 32 tokens in a row are listed, and where. A token beside each logit would double what a list writes.
+struct __align__(16) ListedTokens {
+  uint32_t lanes;
+  int32_t first_token;
+  int32_t first_place;
+};
+
 // Where one output's logits and tokens are listed.
 struct Lists {
   float* logits;
-  int32_t* tokens;
+  ListedTokens* tokens;  // kLaneLogits for each marked chunk
 
   RIDGE_INLINE Lists(const SampleParams& p, int output)
       : logits(reinterpret_cast<float*>(p.candidates + int64_t{output} * p.chunks * kSampleChunk)),
-        tokens(reinterpret_cast<int32_t*>(logits + p.chunks * kSampleChunk)) {}
+        tokens(reinterpret_cast<ListedTokens*>(logits + p.chunks * kSampleChunk)) {}
 };
+
+RIDGE_INLINE uint32_t without_first_bits(uint32_t bits, int count) {
+#pragma unroll 1
+  for (; count > 0; --count) bits &= bits - 1;
+  return bits;
+}
 
 // Marks the chunks that reach `floor`, 32 in each of the tally's bins, and counts them.
 RIDGE_INLINE int mark_live_chunks(const ChunkSummary* summaries, int chunks, float floor) {
@@ -46,25 +59,32 @@ __device__ __noinline__ int list_from(const SampleParams& p, int output, int beg
   auto live = static_cast<uint32_t>(tally::bins[0]);
 #pragma unroll 1
   for (; __popc(live) <= skipped; live = tally::bins[++word]) skipped -= __popc(live);
-#pragma unroll 1
-  for (; skipped > 0; --skipped) live &= live - 1;
+  live = without_first_bits(live, skipped);
   const int start = begin * kSampleChunk;
-  int count = 0;
-#pragma unroll 1
-  for (int number = begin; number < end; ++number, live &= live - 1) {
+  const auto load_next = [&] {
     while (live == 0) live = tally::bins[++word];
-    const ChunkLogits chunk(p, output, steering, word * kWarpLanes + __ffs(live) - 1);
+    const int chunk = word * kWarpLanes + __ffs(live) - 1;
+    live &= live - 1;
+    return RawLogits(p, output, chunk);
+  };
+  int count = 0;
+  RawLogits next = load_next();
+#pragma unroll 1
+  for (int number = begin; number < end; ++number) {
+    const RawLogits raw = next;
+    if (number + 1 < end) next = load_next();
+    const ChunkLogits chunk(p, steering, raw);
+    ListedTokens listed{};
 #pragma unroll
     for (int i = 0; i < kLaneLogits; ++i) {
       const bool kept = chunk.allowed[i] >= floor;
       const uint32_t lanes = __ballot_sync(kAllLanes, kept);
       const int place = start + count + __popc(lanes & ((1U << lane_index()) - 1));
-      if (kept) {
-        lists.logits[place] = chunk.allowed[i];
-        lists.tokens[place] = chunk.token(i);
-      }
+      if (kept) lists.logits[place] = chunk.allowed[i];
+      if (lane_index() == i) listed = {lanes, chunk.token(i) - i, start + count};
       count += __popc(lanes);
     }
+    if (lane_index() < kLaneLogits) lists.tokens[number * kLaneLogits + lane_index()] = listed;
   }
   if (lane_index() < (-count & 3)) lists.logits[start + count + lane_index()] = negative_infinity();
   __syncwarp();
@@ -139,16 +159,29 @@ class Shaper {
 
   // Deals the chunks that reach `floor` out to the warps. Returns whether this block has a part in it.
   RIDGE_INLINE bool gather(float floor, bool alone) {
-    const int live = mark_live_chunks(summaries_, p_.chunks, floor);
-    alone = alone || live <= min(kFewChunks, p_.chunks / 2);
+    live_ = mark_live_chunks(summaries_, p_.chunks, floor);
+    alone = alone || live_ <= min(kFewChunks, p_.chunks / 2);
     if (alone && team_.rank != 0) return false;
     const Team team = alone ? Team{nullptr, 0, 1} : team_;
-    warp_chunks_ = (live + team.size * kPickWarps - 1) / (team.size * kPickWarps);
+    warp_chunks_ = (live_ + team.size * kPickWarps - 1) / (team.size * kPickWarps);
     const int begin = team.warp() * warp_chunks_;
-    const int count = list_from(p_, output_, begin, min(begin + warp_chunks_, live), floor);
-    kept_ = {team, Lists(p_, output_).logits + begin * kSampleChunk, count, floor, overview_.allowed_peak};
+    const int end = min(begin + warp_chunks_, live_);
+    in_place_ = floor == kLowest && are_logits_a_list();
+    const int count = in_place_ ? max(min(end * kSampleChunk, p_.vocabulary) - begin * kSampleChunk, 0)
+                                : list_from(p_, output_, begin, end, floor);
+    kept_ = {team, listed_logits() + begin * kSampleChunk, count, floor, overview_.allowed_peak};
     return true;
   }
+
+  // Whether a list of every token would only copy the logits.
+  RIDGE_INLINE bool are_logits_a_list() const {
+    const SteeringInfo steering = steering_of(p_, output_);
+    const bool in_quads = p_.vocabulary % 4 == 0 && reinterpret_cast<uintptr_t>(own_logits()) % sizeof(float4) == 0;
+    return in_quads && steering.mask_offset == 0 && steering.adjustments == 0;
+  }
+
+  RIDGE_INLINE const float* own_logits() const { return p_.logits + int64_t{output_} * p_.stride; }
+  RIDGE_INLINE const float* listed_logits() const { return in_place_ ? own_logits() : Lists(p_, output_).logits; }
 
   // Turns Mirostat into a floor or a top-k, and turns every other filter off.
   RIDGE_INLINE void take_mirostat() {
@@ -202,6 +235,15 @@ class Shaper {
     return products / (info_.temperature * block_sum(step * step));
   }
 
+  // The chunks' peaks are some of the survivors. Where those alone leave the best under XTC's threshold, as among many
+  // alike, it has nothing to drop.
+  RIDGE_INLINE bool may_have_top_choices() const {
+    const float mass = sum_chunks([&](const ChunkSummary& chunk) {
+      return chunk.allowed_peak > kLowest && kept_.has(chunk.allowed_peak) ? kept_.weight(chunk.allowed_peak) : 0.F;
+    });
+    return mass * more_.xtc_threshold < 1.001F;
+  }
+
   RIDGE_INLINE void filter() {
     if (has_top_k()) kept_.low = cut_by_count(kept_, info_.top_k);
     if (more_.typical_p < 1) {
@@ -210,7 +252,7 @@ class Shaper {
       const float centre = kept_.top - static_cast<float>(moments.y) / static_cast<float>(moments.x);
       const float radius = cut_by_mass(kept_, centre, more_.typical_p, 1), beyond = __fadd_ru(centre, radius);
       kept_.low = fmaxf(kept_.low, above(__fsub_rd(centre, radius)));
-      kept_.top = kept_.largest([&](float logit) { return logit < beyond ? logit : kLowest; });
+      if (kept_.top >= beyond) kept_.top = kept_.largest([&](float logit) { return logit < beyond ? logit : kLowest; });
     }
     if (info_.top_p < 1) {
       const float depth =
@@ -218,7 +260,7 @@ class Shaper {
       kept_.low = fmaxf(kept_.low, above(__fsub_rd(kept_.top, depth)));
     }
     kept_.low = fmaxf(kept_.low, kept_.top + logf(info_.min_p));
-    if (more_.xtc_threshold <= 0.5F) {
+    if (more_.xtc_threshold <= 0.5F && may_have_top_choices()) {
       const float least = more_.xtc_threshold * (static_cast<float>(kept_.moments().x) / kWholeMass);
       const float negated = kept_.largest([&](float logit) { return kept_.weight(logit) >= least ? -logit : kLowest; });
       kept_.top = fminf(kept_.top, -negated);
@@ -227,14 +269,15 @@ class Shaper {
 
   // Finds the warp whose list holds the draw. Each thread of that warp's block then takes a run of the list.
   RIDGE_INLINE float draw() const {
-    __shared__ int counts[kPickWarps];
+    __shared__ int counts[kPickWarps], chosen;
+    __shared__ float probability;
     const float scale = scale_of(info_.temperature);
     const auto mass_of = [&](float logit) { return kept_.has(logit) ? to_mass(kept_.weight(logit, scale)) : 0; };
     const Team team = kept_.team;
     const int own_warp = team.warp();
     tally::clear();
     Mass own = 0;
-    kept_.for_each([&](float logit) { own += to_mass(kept_.weight(logit, scale)); });
+    kept_.for_each_weight(scale, [&](float, float weight) { own += to_mass(weight); });
     own = warp_sum(own);
     if (lane_index() == 0) {
       tally::bins[own_warp] = own;
@@ -244,24 +287,41 @@ class Shaper {
     const tally::Place place = tally::locate(info_.temperature > 0 ? info_.draw : 0, 1);
     if (place.bin / kPickWarps != team.rank) return 0;
 
-    const Lists lists(p_, output_);
+    const float* logits = listed_logits();
     const int start = place.bin * warp_chunks_ * kSampleChunk, count = counts[place.bin % kPickWarps];
     const int share = (count + kPickThreads - 1) / kPickThreads;
     const int begin = start + threadIdx.x * share, end = min(begin + share, start + count);
     own = 0;
 #pragma unroll 1
-    for (int i = begin; i < end; ++i) own += mass_of(lists.logits[i]);
+    for (int i = begin; i < end; ++i) own += mass_of(logits[i]);
     const Mass before = Prefix<Mass>(own).before;
-    if (place.rest <= before || place.rest - before > own) return 0;
-    int chosen = begin - 1;
-    Mass mass = 0;
+    if (place.rest > before && place.rest - before <= own) {
+      int at = begin - 1;
+      Mass mass = 0;
 #pragma unroll 1
-    for (Mass running = before; running < place.rest; running += mass) mass = mass_of(lists.logits[++chosen]);
-    const int token = lists.tokens[chosen];
-    const float logit = __ldcg(p_.logits + int64_t{output_} * p_.stride + token);
-    const float probability = info_.temperature > 0 ? static_cast<float>(mass) / static_cast<float>(place.total) : 1;
-    report(p_, output_, {token, overview_.logprob(logit)}, probability);
+      for (Mass running = before; running < place.rest; running += mass) mass = mass_of(logits[++at]);
+      chosen = at;
+      probability = info_.temperature > 0 ? static_cast<float>(mass) / static_cast<float>(place.total) : 1;
+    }
+    __syncthreads();
+    const int token = token_at(chosen, place.bin);
+    if (token < 0) return 0;
+    report(p_, output_, {token, overview_.logprob(__ldcg(own_logits() + token))}, probability);
     return probability;
+  }
+
+  // One thread of the block gets the token at this place of a warp's list, and the others -1.
+  RIDGE_INLINE int token_at(int place, int warp) const {
+    if (in_place_) return threadIdx.x == 0 ? place : -1;
+    const int begin = warp * warp_chunks_, end = min(begin + warp_chunks_, live_);
+#pragma unroll 1
+    for (int i = begin * kLaneLogits + threadIdx.x; i < end * kLaneLogits; i += kPickThreads) {
+      const ListedTokens listed = Lists(p_, output_).tokens[i];
+      const int skipped = place - listed.first_place;
+      if (skipped >= 0 && skipped < __popc(listed.lanes))
+        return listed.first_token + __ffs(without_first_bits(listed.lanes, skipped)) - 1;
+    }
+    return -1;
   }
 
   const SampleParams& p_;
@@ -273,7 +333,9 @@ class Shaper {
   Overview overview_;
   float floor_ = kLowest;  // Mirostat's
   bool listed_ = false;    // whether the team's first block already has every token that matters
+  bool in_place_ = false;  // whether the logits themselves are the list
   float whole_mass_ = 0;   // of all allowed tokens, where top-p needs it and they are not all listed
+  int live_ = 0;           // chunks that reach the floor
   int warp_chunks_ = 0;    // that each warp lists
   Survivors kept_{};
 };

@@ -23,8 +23,9 @@ struct Survivors {
   RIDGE_INLINE bool has(float logit) const { return logit >= low && logit <= top; }
   RIDGE_INLINE float weight(float logit, float scale = 1) const { return exp_fast((logit - top) * scale); }
 
+  // Gives a thread's logits four at a time, with those that no longer count. Loading further ahead gains nothing.
   template <class Visit>
-  RIDGE_INLINE void for_each(Visit visit) const {
+  RIDGE_INLINE void for_each_quad(Visit visit) const {
     const auto* quads = reinterpret_cast<const float4*>(logits);
     const int end = (count + 3) / 4;
     float4 next = lane_index() < end ? quads[lane_index()] : float4{};
@@ -32,19 +33,38 @@ struct Survivors {
     for (int i = lane_index(); i < end; i += kWarpLanes) {
       const float own[] = {next.x, next.y, next.z, next.w};
       if (i + kWarpLanes < end) next = quads[i + kWarpLanes];
+      visit(own);
+    }
+  }
+
+  template <class Visit>
+  RIDGE_INLINE void for_each(Visit visit) const {
+    for_each_quad([&](const float(&own)[4]) {
 #pragma unroll
       for (const float logit : own) {
         if (has(logit)) visit(logit);
       }
-    }
+    });
+  }
+
+  // Gives the weights, of which a logit that does not count has 0. With no branch, four are worked out at once.
+  template <class Visit>
+  RIDGE_INLINE void for_each_weight(float scale, Visit visit) const {
+    for_each_quad([&](const float(&own)[4]) {
+#pragma unroll
+      for (const float logit : own) {
+        const float if_kept = weight(logit, scale);
+        visit(logit, has(logit) ? if_kept : 0.F);
+      }
+    });
   }
 
   // Their mass, and the sum of each one's mass times its distance below the top.
   RIDGE_INLINE ulonglong2 moments() const {
     Mass mass = 0, depths = 0;
-    for_each([&](float logit) {
-      mass += to_mass(weight(logit));
-      depths += to_mass(weight(logit) * fminf(top - logit, kDeepest));
+    for_each_weight(1, [&](float logit, float own) {
+      mass += to_mass(own);
+      depths += to_mass(own * fminf(fabsf(top - logit), kDeepest));
     });
     return tally::sums(team, mass, depths);
   }
@@ -67,9 +87,15 @@ RIDGE_INLINE uint32_t search(const Survivors& kept, uint32_t first, uint32_t spa
   while (span != 0) {
     const int shift = max(32 - __clz(span) - kTallyBits, 0);
     tally::clear();
-    kept.for_each([&](float logit) {
-      const uint32_t offset = key_of(logit) - first;
-      if (offset <= span) tally::add(offset >> shift, mass_of(logit));
+    kept.for_each_quad([&](const float(&own)[4]) {
+      int bins[4];
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const uint32_t offset = key_of(own[i]) - first;
+        bins[i] = kept.has(own[i]) && offset <= span ? static_cast<int>(offset >> shift) : -1;
+      }
+      if ((bins[0] & bins[1] & bins[2] & bins[3]) < 0) return;
+      tally::add(bins, {mass_of(own[0]), mass_of(own[1]), mass_of(own[2]), mass_of(own[3])});
     });
     tally::merge(kept.team, (span >> shift) + 1);
     const tally::Place place = tally::locate(share, more);

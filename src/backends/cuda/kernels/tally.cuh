@@ -32,13 +32,23 @@ RIDGE_INLINE void clear() {
   __syncthreads();
 }
 
-// In two halves, since a 64-bit atomic on shared memory is a loop.
-RIDGE_INLINE void add(int bin, Mass mass) {
-  auto* halves = reinterpret_cast<uint32_t*>(&bins[bin]);
-  const auto low = static_cast<uint32_t>(mass);
-  const uint32_t high = static_cast<uint32_t>(mass >> 32) + (atomicAdd(halves, low) + low < low ? 1 : 0);
-  if (high != 0) atomicAdd(halves + 1, high);
+// In two halves, since a 64-bit atomic on shared memory is a loop. All the low halves go first, so that they overlap.
+// A negative bin takes nothing.
+template <int kCount>
+RIDGE_INLINE void add(const int (&to)[kCount], const Mass (&masses)[kCount]) {
+  auto* halves = reinterpret_cast<uint32_t*>(bins);
+  uint32_t before[kCount];
+#pragma unroll
+  for (int i = 0; i < kCount; ++i)
+    before[i] = to[i] >= 0 ? atomicAdd(halves + 2 * to[i], static_cast<uint32_t>(masses[i])) : 0;
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    const auto high = static_cast<uint32_t>((masses[i] + before[i]) >> 32);
+    if (to[i] >= 0 && high != 0) atomicAdd(halves + 2 * to[i] + 1, high);
+  }
 }
+
+RIDGE_INLINE void add(int bin, Mass mass) { add<1>({bin}, {mass}); }
 
 // Leaves every block with the team's sums in its first `count` bins. Three tallies take turns: the one that this round
 // clears for the next was last read before the round that came before.
