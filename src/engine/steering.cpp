@@ -13,7 +13,7 @@ namespace {
 static_assert(kMaxPenaltyWindow + kMaxBiases <= backends::kMaxAdjustments);
 
 // Far past any use, and small enough that no adjusted logit overflows.
-constexpr float kLargestSetting = 1e6;
+constexpr float kLargestSetting = 1'000'000;
 
 bool penalises(const Request& request) {
   const Penalties& penalties = request.penalties;

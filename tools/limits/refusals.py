@@ -214,6 +214,10 @@ REFUSALS = [
     Refusal("Schema: an address", "limit of 1024", schema(lambda: {"$id": "a" * 1025})),
     Refusal("Schema: a length", "limit of 1000000000", schema(lambda: {"type": "string", "minLength": 10**9 + 1})),
     Refusal("Schema: alternatives", "4096", schema(lambda: {"anyOf": [{"required": [str(i)]} for i in range(4097)]})),
+    Refusal("Schema: counted properties", "limit of 50000", schema(
+        lambda: {"type": "object", "properties": {str(i): {} for i in range(300)}, "maxProperties": 200})),
+    Refusal("Schema: excluded numbers", "limit of 256", schema(
+        lambda: {"type": "integer", "not": {"enum": list(range(257))}})),
     Refusal("Schema: states", "multipleOf", schema(lambda: {"type": "integer", "multipleOf": 1000003})),
     Refusal("Schema: a pattern's states", "pattern", schema(
         lambda: {"type": "string", "pattern": "^[ab]*a[ab]{20}$", "maxLength": 40})),

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "text/grammar/formats.h"
+#include "text/grammar/limits.h"
 
 namespace ridge::text::grammar {
 namespace {
@@ -134,11 +135,13 @@ void exclude(Shapes& shapes, const JsonNode& value) {
 }
 
 std::optional<Shapes> break_values(const Shape& shape, const std::vector<const JsonNode*>& values) {
-  constexpr size_t kMaxPieces = 256;
   Shapes shapes{shape};
   for (const JsonNode* value : values) {
     if ((type_of(*value) & shape.types) == 0) continue;
-    if (value->is(Type::kArray) || value->is(Type::kObject) || shapes.size() > kMaxPieces) return std::nullopt;
+    if (value->is(Type::kArray) || value->is(Type::kObject)) return std::nullopt;
+    if (shapes.size() > kMaxExcludedNumbers) {
+      throw Inexpressible("it rules out more numbers than the limit of {}", kMaxExcludedNumbers);
+    }
     exclude(shapes, *value);
   }
   return shapes;

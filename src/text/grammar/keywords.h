@@ -4,10 +4,17 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "text/grammar/builder.h"
 #include "text/grammar/shape.h"
 
 namespace ridge::text::grammar {
+
+// Makes the nearest combinator give up.
+class Inexpressible : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 // Takes the keywords that cannot be enforced.
 class Refusals {
@@ -32,6 +39,7 @@ bool allows_all(const JsonNode& schema);
 void narrow(Shape& shape, const JsonNode& keyword, const Refusals& refusals);
 
 // The ways in which a shape can break a keyword that is no combinator, or nothing if shapes cannot say that.
+// Throws Inexpressible past kMaxExcludedNumbers.
 std::optional<Shapes> break_keyword(const Shape& shape, const JsonNode& keyword);
 
 }  // namespace ridge::text::grammar

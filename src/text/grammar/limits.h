@@ -23,6 +23,8 @@ inline constexpr int64_t kMaxLengthTable = 20'000'000;
 // The cases into which anyOf, oneOf, not and if split one value, and the steps of reading one schema.
 inline constexpr int kMaxAlternatives = 4096;
 inline constexpr int64_t kMaxSchemaSteps = 2'000'000;
+// The numbers that a negated enum rules out, each of which cuts a range in two.
+inline constexpr int kMaxExcludedNumbers = 256;
 // The members that may come in any order.
 inline constexpr int kMaxUnordered = 30;
 // The parser's steps for one mask or token. Only a highly ambiguous grammar comes near it.

@@ -16,7 +16,10 @@ Expression ordered_list(Syntax& syntax, const MemberList& list) {
   const auto& [members, extra, separator, count, any_order] = list;
   const int64_t size = std::ssize(members);
   const int64_t top = std::min(size, std::max(count.min, count.max));  // numbers are told apart up to this
-  if ((size + 1) * (top + 1) > kMaxStates) throw InputError("{} members are too many to count", size);
+  if ((size + 1) * (top + 1) > kMaxStates) {
+    throw InputError("{} properties or unique items, counted up to {}, need {} states, past the limit of {}", size, top,
+                     (size + 1) * (top + 1), kMaxStates);
+  }
   const auto before = [&](int64_t index, int64_t taken) {
     return static_cast<int32_t>(2 * (index * (top + 1) + taken));
   };

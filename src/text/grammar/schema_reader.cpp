@@ -11,12 +11,6 @@ namespace {
 using Type = JsonNode::Type;
 using Kind = Claim::Kind;
 
-// Makes the nearest combinator give up.
-class Inexpressible : public InputError {
- public:
-  using InputError::InputError;
-};
-
 [[noreturn]] void cannot_negate(const JsonNode& keyword) {
   throw Inexpressible("it needs the opposite of {}, which no grammar can express", keyword.path());
 }
