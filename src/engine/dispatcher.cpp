@@ -6,6 +6,7 @@
 
 #include "backends/common/sampler.h"
 #include "base/arithmetic.h"
+#include "base/elapsed.h"
 #include "engine/chat_cache.h"
 
 namespace ridge::engine {
@@ -126,7 +127,7 @@ void Dispatcher::step() {
   for (const Event& event : events) deliver(event);
   const graph::StepShape& shape = engine_.last_shape();
   totals_.limit_seconds += runtime_.limit_seconds(shape);
-  const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
+  const double seconds = seconds_since(start);
   totals_.busy_seconds += seconds;
   ++totals_.steps;
   pacer_.after_step(shape.rows(), seconds, running_.size() > 1);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <chrono>
 
+#include "base/elapsed.h"
+
 namespace ridge::engine {
 
 Reply generate_reply(Engine& engine, SequenceId sequence, const text::Tokenizer& tokenizer, Request request,
@@ -25,7 +27,7 @@ Reply await_reply(Engine& engine, SequenceId sequence, const text::Tokenizer& to
   };
   const auto start = std::chrono::steady_clock::now();
   const auto on_event = [&](const Event& event) {
-    const double elapsed = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    const double elapsed = seconds_since(start);
     if (reply.tokens.empty()) reply.prefill_seconds = elapsed;
     if (event.kind == Event::Kind::kFinished) reply.finish = event.finish;
     if (event.kind != Event::Kind::kToken) return;

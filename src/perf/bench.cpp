@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "base/elapsed.h"
 #include "base/error.h"
 
 namespace ridge::perf {
@@ -51,8 +52,8 @@ double Bench::measure(const Workload& workload) {
   const auto start = std::chrono::steady_clock::now();
   for (int i = 0; i < workload.parallel; ++i) runtime_.engine().start(sequences_[i], std::move(requests[i]));
   run(workload.name());
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  return static_cast<double>(workload.tokens) * workload.parallel / elapsed.count();
+  const double elapsed = seconds_since(start);
+  return static_cast<double>(workload.tokens) * workload.parallel / elapsed;
 }
 
 double Bench::step_seconds(const Workload& workload, int drafts) {
@@ -67,7 +68,7 @@ double Bench::step_seconds(const Workload& workload, int drafts) {
   engine.step();  // the prompts, which have no drafts
   const auto start = std::chrono::steady_clock::now();
   for (int step = 0; step < workload.tokens; ++step) engine.step();
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  const double elapsed = seconds_since(start);
   for (const engine::SequenceId id : used) engine.cancel(id);
   run(workload.name());
   if (progress_) progress_(workload.name(), 0, 0);
@@ -75,7 +76,7 @@ double Bench::step_seconds(const Workload& workload, int drafts) {
   if (drafts > 0 && last.drafted <= last.steps * drafts / 2) {
     throw InputError("a step has no room for {} drafts of each of {} sequences", drafts, workload.parallel);
   }
-  return elapsed.count() / workload.tokens;
+  return elapsed / workload.tokens;
 }
 
 // A GPU plans a step in each of its two slots, and records it when it comes there again. A prompt of one short step

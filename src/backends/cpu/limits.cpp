@@ -6,6 +6,7 @@
 #include <cstring>
 #include <ctime>
 
+#include "base/elapsed.h"
 #include "hardware/profile.h"
 
 namespace ridge::backends::cpu {
@@ -18,8 +19,6 @@ constexpr int64_t kTrialBytesPerThread = 32 << 20;
 constexpr double kFlopSeconds = 0.025;
 
 using Clock = std::chrono::steady_clock;
-
-double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
 // Trials walk around the whole of `memory`, so none finds its bytes in a cache unless all of them fit there.
 double read_rate(Workers& workers, std::span<const std::byte> memory) {

@@ -9,6 +9,7 @@
 #include "backends/check/check.h"
 #include "backends/open.h"
 #include "backends/reference/reference_backend.h"
+#include "base/elapsed.h"
 #include "base/error.h"
 #include "cli/engine_arguments.h"
 #include "cli/letter_case.h"
@@ -89,7 +90,7 @@ class CheckCommand final : public Command {
       if (interrupt_requested()) throw Interrupted();
       const auto start = std::chrono::steady_clock::now();
       const check::Result result = check::run_case(test, backend, *reference);
-      const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+      const double seconds = seconds_since(start);
       failed += result.passed() ? 0 : 1;
       report.push_back({{"name", result.name},
                         {"passed", result.passed()},

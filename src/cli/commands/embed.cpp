@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "base/elapsed.h"
 #include "base/error.h"
 #include "base/text_file.h"
 #include "cli/dispatch.h"
@@ -74,14 +75,14 @@ class EmbedCommand final : public Command {
 
     const auto start = std::chrono::steady_clock::now();
     std::vector<Embedding> results = embedder.embed(tokenize(model, embedder), options.progress);
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    const double elapsed = seconds_since(start);
     clear_progress();
     for (Embedding& embedding : results) {
       if (dimensions_) embedding.resize(*dimensions_);
       if (!ranks && !raw_) engine::normalise(embedding);
     }
     query_ ? print_ranking(ranks ? results : similarities(results), top) : print_embeddings(results);
-    fmt::print(stderr, "{} texts, {} tokens at {:.0f} tokens/s\n", texts_.size(), tokens_, tokens_ / elapsed.count());
+    fmt::print(stderr, "{} texts, {} tokens at {:.0f} tokens/s\n", texts_.size(), tokens_, tokens_ / elapsed);
     return 0;
   }
 

@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "base/elapsed.h"
 #include "base/error.h"
 #include "cli/command.h"
 #include "cli/hub_terminal.h"
@@ -37,10 +38,10 @@ class QuantizeCommand : public Command {
     const std::optional<models::Importance> importance = read_importance();
     const auto start = std::chrono::steady_clock::now();
     models::quantize(source, *output_, mix, pool, terminal_progress(), importance ? &*importance : nullptr);
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    const double elapsed = seconds_since(start);
 
     const format::ModelFile result = format::ModelFile::open(*output_);
-    fmt::print(stderr, "Wrote {} in {:.1f} s: {}\n", *output_, elapsed.count(), format::describe_size(result));
+    fmt::print(stderr, "Wrote {} in {:.1f} s: {}\n", *output_, elapsed, format::describe_size(result));
     for (const format::TypeShare& share : format::type_shares(result)) {
       fmt::print(stderr, "  {}\n", format::describe(share));
     }

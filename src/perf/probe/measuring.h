@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/elapsed.h"
 #include "base/median.h"
 #include "base/progress.h"
 #include "hardware/profile.h"
@@ -30,7 +31,7 @@ inline constexpr int kLargestReadStride = 64;
 
 class Timer {
  public:
-  double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
+  double seconds() const { return seconds_since(start_); }
 
  private:
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();

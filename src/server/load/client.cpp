@@ -11,6 +11,7 @@
 #include <list>
 
 #include "base/ascii.h"
+#include "base/elapsed.h"
 #include "base/error.h"
 
 namespace ridge::server::load {
@@ -24,8 +25,6 @@ constexpr long kSilenceSeconds = 1800;
 constexpr int kPollMs = 100;
 constexpr size_t kLongestExcerpt = 400;
 constexpr size_t kLargestGet = 16 << 20;
-
-double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
 class Transfer {
  public:
