@@ -6,10 +6,11 @@
 // How a lane's codes lie in a slice of the formats that are not common. A quad is a row's four columns of one step, in
 // the order 0, 2, 1, 3, and quads are numbered 2 * step + odd.
 //
-//   2 and 3 bits  each of four words has four quads in the bytes' pairs of bits. Then each row has a word of third
-//   bits. kLevels       a word for each step, with the even row's nibbles and then the odd row's. codebooks     the
-//   indices' low bytes, by quad or by 2 * octet + odd. Then each row has a word of signs, unless it is
-//                 kTernary. The tail has the indices' high bits, and kTernary's shifts above them.
+// - 2 and 3 bits: each of four words has four quads in the bytes' pairs of bits. Then each row has a word of third
+//   bits.
+// - kLevels: a word for each step, with the even row's nibbles and then the odd row's.
+// - Codebooks: the indices' low bytes, by quad or by 2 * octet + odd. Then each row has a word of signs, unless it is
+//   kTernary. The tail has the indices' high bits, and kTernary's shifts above them.
 namespace ridge::backends::cuda {
 
 RIDGE_INLINE uint32_t select_bits(uint32_t mask, uint32_t where_set, uint32_t where_clear) {
