@@ -38,23 +38,28 @@ Seeds profile_seeds() {
   return {test_file("fixtures/profiles/v1-cpu.json"), test_file("fixtures/profiles/v1-gpu.json")};
 }
 
+constexpr size_t kPageHeaderBytes = 64;
 constexpr size_t kPageBytes = 48;
 
-std::string stored_page() {
+std::string stored_page(std::string_view contents) {
   const std::filesystem::path folder = fresh_folder();
-  engine::PageStore(folder, 1 << 20, {}).write({}, {}, std::vector<std::byte>(kPageBytes, std::byte{7}));
+  const auto bytes = std::as_bytes(std::span(contents));
+  engine::PageStore(folder, 1 << 20, {}).write({}, {}, {bytes.begin(), bytes.end()});
   return test::read_bytes(std::filesystem::directory_iterator(folder)->path());
 }
 
+// libFuzzer learns checksums from comparisons, so a changed page can be sound too.
 void run_cache_page(std::string_view input) {
-  static const std::string kSound = stored_page();
   static const engine::PageStore kStore(fresh_folder(), 1 << 20, {});
+  const std::string_view contents = input.substr(std::min(kPageHeaderBytes, input.size()), kPageBytes);
+  const bool is_sound = contents.size() == kPageBytes && input.starts_with(stored_page(contents));
   file_of(input, fmt::format("{:064}.page", 0));
-  std::vector<std::byte> page(kPageBytes);
-  expect(kStore.read({}, page) == input.starts_with(kSound), "only a sound page is read");
+  std::string page(kPageBytes, '\0');
+  expect(kStore.read({}, std::as_writable_bytes(std::span(page))) == is_sound, "only a sound page is read");
+  expect(!is_sound || page == contents, "a page is read as it was written");
 }
 
-Seeds cache_page_seeds() { return {stored_page()}; }
+Seeds cache_page_seeds() { return {stored_page(std::string(kPageBytes, 'a'))}; }
 
 void run_importance(std::string_view input) {
   const std::filesystem::path path = file_of(input, "in.dat");
