@@ -23,6 +23,7 @@ std::vector<Row> rows() {
       {"penalties, DRY and a bias", {.penalties = {.repeat = 1.1F}, .biases = {{70, 1}}, .dry = {0.8F}}},
       {"top-n-sigma 1", {.shaping = {.top_n_sigma = 1}}},
       {"typical 0.9", {.shaping = {.typical_p = 0.9F}}},
+      {"typical 0.9 and a penalty", {.penalties = {.repeat = 1.1F}, .shaping = {.typical_p = 0.9F}}},
       {"XTC", {.shaping = {.xtc_probability = 1}}},
       {"all of these",
        {.penalties = {.repeat = 1.1F},

@@ -235,6 +235,7 @@ void add_shaped_cases(std::vector<Case>& cases, Size size) {
   add({"top-n-sigma", {3}, Logits::kOffset, Mask::kHalf}, {.top_n_sigma = 1.5F}, 5, 1003);
   add({"typical", {2}}, {.typical_p = 0.4F}, 5, 1003);
   add({"typical-unlisted", {2}}, {.typical_p = 0.4F}, 3, 4404);
+  add({.name = "typical-adjusted", .sampling = {2}, .adjusted = true}, {.typical_p = 0.4F}, 3, 4404);
   add({"typical-ties", {2, 200}, Logits::kTied}, {.typical_p = 0.6F}, 3, 1003);
   add({"typical-greedy", {}, Logits::kTied}, {.typical_p = 0.1F}, 3, 1003);
   add({"xtc", {1, 0, 1, 0.02F}}, {.xtc_threshold = 0.02F}, 5, 1003);
@@ -262,6 +263,7 @@ void add_shaped_cases(std::vector<Case>& cases, Size size) {
     add_large({"flat-top-n-sigma", kNoTopK}, {.top_n_sigma = 4}, check_flat);
     add_large({"flat-mirostat-2", {1}}, mirostat(2, 16), check_flat);
     add_large({.name = "all", .sampling = kEveryFilter, .mask = Mask::kHalf, .adjusted = true}, kAll, check_sample);
+    add_large({.name = "typical-adjusted", .sampling = {1}, .adjusted = true}, {.typical_p = 0.6F}, check_sample);
     add_large({"mirostat-1", {1.5F}}, mirostat(1, 12), check_sample);
   }
 }

@@ -20,6 +20,11 @@ RIDGE_INLINE uint32_t to_ordered(float x) {
 }
 RIDGE_INLINE float from_ordered(uint32_t key) { return __uint_as_float(key >> 31 ? key ^ 0x80000000U : ~key); }
 
+RIDGE_INLINE float adjusted(float logit, const LogitAdjustment& adjustment) {
+  logit += adjustment.bias;
+  return (logit > 0 ? __fdiv_rn(logit, adjustment.repeat) : __fmul_rn(logit, adjustment.repeat)) - adjustment.penalty;
+}
+
 // A lane's logits in one chunk: token(i) ascends with the lane, then with i.
 struct RawLogits {
   float all[kLaneLogits];
@@ -63,9 +68,7 @@ struct ChunkLogits : RawLogits {
     float logit = 0;
 #pragma unroll
     for (int i = 0; i < kLaneLogits; ++i) logit = token(i) == adjustment.token ? allowed[i] : logit;
-    logit += adjustment.bias;
-    logit =
-        (logit > 0 ? __fdiv_rn(logit, adjustment.repeat) : __fmul_rn(logit, adjustment.repeat)) - adjustment.penalty;
+    logit = adjusted(logit, adjustment);
 #pragma unroll
     for (int i = 0; i < kLaneLogits; ++i) allowed[i] = token(i) == adjustment.token ? logit : allowed[i];
   }

@@ -12,6 +12,9 @@ constexpr int kZipfSamples = 100;  // as backends::kMirostatSamples
 constexpr int kFewChunks = 160;
 constexpr float kLn2 = 0.6931471805599453F;
 
+// What a team copies to its lists. Unless that is only the kept tokens, a logit's place is its token.
+enum class Listing { kKept, kAll, kNone };
+
 // Which of 32 tokens in a row are listed, and where. A token beside each logit would double what a list writes.
 struct __align__(16) ListedTokens {
   uint32_t lanes;
@@ -91,6 +94,36 @@ __device__ __noinline__ int list_from(const SampleParams& p, int output, int beg
   return count;
 }
 
+// A warp lists every logit of `count` tokens from `first`, which are whole quads and have no mask.
+__device__ __noinline__ void list_all(const SampleParams& p, int output, int first, int count) {
+  const float* logits = p.logits + int64_t{output} * p.stride;
+  float* list = Lists(p, output).logits;
+  constexpr int kAtOnce = 5;
+#pragma unroll 1
+  for (int start = 4 * lane_index(); start < count; start += 4 * kWarpLanes * kAtOnce) {
+    float4 quads[kAtOnce];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      const int place = start + 4 * kWarpLanes * i;
+      if (place < count) quads[i] = __ldcg(reinterpret_cast<const float4*>(logits + first + place));
+    }
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      const int place = start + 4 * kWarpLanes * i;
+      if (place < count) *reinterpret_cast<float4*>(list + first + place) = quads[i];
+    }
+  }
+  __syncwarp();
+  const SteeringInfo steering = steering_of(p, output);
+  const auto* adjustments = reinterpret_cast<const LogitAdjustment*>(p.steering + steering.adjustments_offset);
+#pragma unroll 1
+  for (int i = lane_index(); i < steering.adjustments; i += kWarpLanes) {
+    const int token = adjustments[i].token;
+    if (token >= first && token < first + count) list[token] = adjusted(__ldcg(logits + token), adjustments[i]);
+  }
+  __syncwarp();
+}
+
 class Shaper {
  public:
   RIDGE_INLINE Shaper(const SampleParams& p, int output, const MoreInfo& more, Team team)
@@ -104,10 +137,7 @@ class Shaper {
 
   // One thread of the team reports the token, and returns its probability. The others return 0.
   RIDGE_INLINE float pick() {
-    if (!overview_.has_token()) {
-      if (team_.rank == 0 && threadIdx.x == 0) report(p_, output_, {-1, 0}, 1);
-      return 1;
-    }
+    if (!overview_.has_token()) return report_none();
     if (more_.mirostat != 0) take_mirostat();
     if (listed_ ? team_.rank != 0 : !gather(lowest_needed(), false)) return 0;
     filter();
@@ -115,6 +145,11 @@ class Shaper {
   }
 
  private:
+  RIDGE_INLINE float report_none() const {
+    if (team_.rank == 0 && threadIdx.x == 0) report(p_, output_, {-1, 0}, 1);
+    return 1;
+  }
+
   template <class Term>
   RIDGE_INLINE float sum_chunks(Term term) const {
     float sum = 0;
@@ -166,22 +201,26 @@ class Shaper {
     warp_chunks_ = (live_ + team.size * kPickWarps - 1) / (team.size * kPickWarps);
     const int begin = team.warp() * warp_chunks_;
     const int end = min(begin + warp_chunks_, live_);
-    in_place_ = floor == kLowest && are_logits_a_list();
-    const int count = in_place_ ? max(min(end * kSampleChunk, p_.vocabulary) - begin * kSampleChunk, 0)
-                                : list_from(p_, output_, begin, end, floor);
-    kept_ = {team, listed_logits() + begin * kSampleChunk, count, floor, overview_.allowed_peak};
+    listing_ = listing_for(floor);
+    const int first = begin * kSampleChunk;
+    const int count = listing_ == Listing::kKept ? list_from(p_, output_, begin, end, floor)
+                                                 : max(min(end * kSampleChunk, p_.vocabulary) - first, 0);
+    if (listing_ == Listing::kAll) list_all(p_, output_, first, count);
+    kept_ = {team, listed_logits() + first, count, floor, overview_.allowed_peak};
     return true;
   }
 
-  // Whether a list of every token would only copy the logits.
-  RIDGE_INLINE bool are_logits_a_list() const {
+  RIDGE_INLINE Listing listing_for(float floor) const {
     const SteeringInfo steering = steering_of(p_, output_);
     const bool in_quads = p_.vocabulary % 4 == 0 && reinterpret_cast<uintptr_t>(own_logits()) % sizeof(float4) == 0;
-    return in_quads && steering.mask_offset == 0 && steering.adjustments == 0;
+    if (floor != kLowest || live_ < p_.chunks || !in_quads || steering.mask_offset != 0) return Listing::kKept;
+    return steering.adjustments == 0 ? Listing::kNone : Listing::kAll;
   }
 
   RIDGE_INLINE const float* own_logits() const { return p_.logits + int64_t{output_} * p_.stride; }
-  RIDGE_INLINE const float* listed_logits() const { return in_place_ ? own_logits() : Lists(p_, output_).logits; }
+  RIDGE_INLINE const float* listed_logits() const {
+    return listing_ == Listing::kNone ? own_logits() : Lists(p_, output_).logits;
+  }
 
   // Turns Mirostat into a floor or a top-k, and turns every other filter off.
   RIDGE_INLINE void take_mirostat() {
@@ -285,6 +324,7 @@ class Shaper {
     }
     tally::merge(team, team.size * kPickWarps);
     const tally::Place place = tally::locate(info_.temperature > 0 ? info_.draw : 0, 1);
+    if (place.bin < 0) return report_none();
     if (place.bin / kPickWarps != team.rank) return 0;
 
     const float* logits = listed_logits();
@@ -312,7 +352,7 @@ class Shaper {
 
   // One thread of the block gets the token at this place of a warp's list, and the others -1.
   RIDGE_INLINE int token_at(int place, int warp) const {
-    if (in_place_) return threadIdx.x == 0 ? place : -1;
+    if (listing_ != Listing::kKept) return threadIdx.x == 0 ? place : -1;
     const int begin = warp * warp_chunks_, end = min(begin + warp_chunks_, live_);
 #pragma unroll 1
     for (int i = begin * kLaneLogits + threadIdx.x; i < end * kLaneLogits; i += kPickThreads) {
@@ -333,10 +373,10 @@ class Shaper {
   Overview overview_;
   float floor_ = kLowest;  // Mirostat's
   bool listed_ = false;    // whether the team's first block already has every token that matters
-  bool in_place_ = false;  // whether the logits themselves are the list
-  float whole_mass_ = 0;   // of all allowed tokens, where top-p needs it and they are not all listed
-  int live_ = 0;           // chunks that reach the floor
-  int warp_chunks_ = 0;    // that each warp lists
+  Listing listing_ = Listing::kKept;
+  float whole_mass_ = 0;  // of all allowed tokens, where top-p needs it and they are not all listed
+  int live_ = 0;          // chunks that reach the floor
+  int warp_chunks_ = 0;   // that each warp lists
   Survivors kept_{};
 };
 
